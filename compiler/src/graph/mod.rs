@@ -1,0 +1,183 @@
+//! The compiler's intermediate representation: a flat arena of array operations.
+//!
+//! Invariants, which [`Graph::verify`] checks:
+//!
+//! - operands precede their users, so passes are sweeps and nothing recurses;
+//! - no two nodes have the same operation and operands;
+//! - each node's type follows from its operands', with every broadcast explicit.
+
+mod builder;
+mod dtype;
+mod host_array;
+mod op;
+mod pointwise;
+mod print;
+mod site;
+mod types;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+pub use builder::Builder;
+pub use dtype::{DType, Native, Scalar};
+pub use host_array::HostArray;
+pub use op::{Axes, Contraction, Labels, Op, PadMode, Range, Ranges, Reducer, View};
+pub use pointwise::{Domain, Pointwise};
+pub use site::Site;
+pub use types::{ArrayType, Broken, MAX_ELEMENTS, MAX_RANK, Shape, check_limits, infer};
+
+/// A node of a [`Graph`]. Ids ascend in topological order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Id(u32);
+
+impl Id {
+    /// Its position in the graph, for side tables.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// The operands of a node.
+pub type Operands = SmallVec<[Id; 4]>;
+
+/// One array, and how it is computed.
+#[derive(Clone, Debug)]
+pub struct Node {
+    /// The operation.
+    pub op: Op,
+    /// What it is applied to.
+    pub operands: Operands,
+    /// The type of its result.
+    pub ty: ArrayType,
+    /// The first place in the user's program that asked for it.
+    pub site: Site,
+}
+
+/// A function from arrays to arrays.
+#[derive(Clone, Debug, Default)]
+pub struct Graph {
+    nodes: Vec<Node>,
+    known: FxHashMap<(Op, Operands), Id>,
+    parameters: Vec<Id>,
+    results: Vec<Id>,
+}
+
+impl Graph {
+    /// Declares the next parameter.
+    pub fn add_parameter(&mut self, ty: ArrayType, site: Site) -> Id {
+        let id = self.push(Node { op: Op::Parameter(self.parameters.len()), operands: Operands::new(), ty, site });
+        self.parameters.push(id);
+        id
+    }
+
+    /// The node for `op` on `operands`, added unless the graph has it already.
+    pub fn try_add(&mut self, op: Op, operands: &[Id], site: Site) -> Result<Id, Broken> {
+        let key = (op, Operands::from(operands));
+        if let Some(&id) = self.known.get(&key) {
+            return Ok(id);
+        }
+        let ty = self.infer(&key.0, operands)?;
+        let id = self.push(Node { op: key.0.clone(), operands: key.1.clone(), ty, site });
+        self.known.insert(key, id);
+        Ok(id)
+    }
+
+    /// A builder whose nodes belong to `site`.
+    pub fn at(&mut self, site: Site) -> Builder<'_> {
+        Builder { graph: self, site }
+    }
+
+    /// Names the arrays that the function returns.
+    pub fn set_results(&mut self, results: Vec<Id>) {
+        self.results = results;
+    }
+
+    /// The parameters, in the order of the arguments.
+    pub fn parameters(&self) -> &[Id] {
+        &self.parameters
+    }
+
+    /// The arrays that the function returns.
+    pub fn results(&self) -> &[Id] {
+        &self.results
+    }
+
+    /// Every node, operands first.
+    pub fn nodes(&self) -> impl DoubleEndedIterator<Item = (Id, &Node)> + ExactSizeIterator {
+        self.nodes.iter().enumerate().map(|(index, node)| (Id(index as u32), node))
+    }
+
+    /// For each node, how often the results and the nodes that they depend on name it. Zero means dead.
+    pub fn use_counts(&self) -> Vec<u32> {
+        let mut uses = vec![0; self.nodes.len()];
+        self.results.iter().for_each(|result| uses[result.index()] += 1);
+        for (id, node) in self.nodes().rev() {
+            if uses[id.index()] > 0 {
+                node.operands.iter().for_each(|operand| uses[operand.index()] += 1);
+            }
+        }
+        uses
+    }
+
+    /// A new graph with the same parameters, in which `replace` gives the counterpart of each other live node.
+    ///
+    /// It is called in topological order, with the node's id in this graph and the counterparts of its operands.
+    pub fn rebuild(&self, mut replace: impl FnMut(&mut Builder, Id, &[Id]) -> Id) -> Graph {
+        let mut rebuilt = Graph::default();
+        let mut counterparts = vec![None; self.nodes.len()];
+        for &id in &self.parameters {
+            counterparts[id.index()] = Some(rebuilt.add_parameter(self[id].ty.clone(), self[id].site));
+        }
+        let counterpart = |table: &[Option<Id>], id: &Id| table[id.index()].expect("operands precede their users");
+        for ((id, node), uses) in self.nodes().zip(self.use_counts()) {
+            if uses > 0 && counterparts[id.index()].is_none() {
+                let operands: Operands = node.operands.iter().map(|id| counterpart(&counterparts, id)).collect();
+                counterparts[id.index()] = Some(replace(&mut rebuilt.at(node.site), id, &operands));
+            }
+        }
+        rebuilt.results = self.results.iter().map(|id| counterpart(&counterparts, id)).collect();
+        rebuilt
+    }
+
+    /// Drops the nodes that no result depends on. Parameters stay: they are the calling convention.
+    pub fn pruned(&self) -> Graph {
+        self.rebuild(|builder, id, operands| builder.add(self[id].op.clone(), operands))
+    }
+
+    /// Checks the invariants, and names the first node that breaks one.
+    pub fn verify(&self) -> Result<(), String> {
+        for (id, node) in self.nodes() {
+            let broken = match node.op {
+                Op::Parameter(number) => (self.parameters.get(number) != Some(&id)).then_some("it is not declared"),
+                _ if node.operands.iter().any(|&operand| operand >= id) => Some("operands precede their users"),
+                _ if self.known.get(&(node.op.clone(), node.operands.clone())) != Some(&id) => Some("it is repeated"),
+                _ => self.infer(&node.op, &node.operands).map_or_else(Some, |ty| (ty != node.ty).then_some("its type")),
+            };
+            if let Some(rule) = broken {
+                return Err(format!("{id} = {} is malformed: {rule}", node.op));
+            }
+        }
+        match self.results.iter().find(|result| result.index() >= self.nodes.len()) {
+            Some(result) => Err(format!("the result {result} is not a node")),
+            None => Ok(()),
+        }
+    }
+
+    fn infer(&self, op: &Op, operands: &[Id]) -> Result<ArrayType, Broken> {
+        infer(op, &operands.iter().map(|&id| &self[id].ty).collect::<SmallVec<[_; 4]>>())
+    }
+
+    fn push(&mut self, node: Node) -> Id {
+        let id = Id(u32::try_from(self.nodes.len()).expect("2^32 nodes do not fit in memory"));
+        self.nodes.push(node);
+        id
+    }
+}
+
+impl std::ops::Index<Id> for Graph {
+    type Output = Node;
+
+    fn index(&self, id: Id) -> &Node {
+        &self.nodes[id.index()]
+    }
+}

@@ -1,0 +1,69 @@
+//! Graphs as text, one node a line: `v2: f32[3] = add v0 v1`.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::{Contraction, Graph, Id, Op, Range, View};
+
+impl Display for Graph {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        for (id, node) in self.nodes() {
+            write!(f, "{id}: {} = {}", node.ty, node.op)?;
+            node.operands.iter().try_for_each(|operand| write!(f, " {operand}"))?;
+            writeln!(f)?;
+        }
+        write!(f, "return")?;
+        self.results().iter().try_for_each(|result| write!(f, " {result}"))
+    }
+}
+
+impl Display for Id {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        write!(f, "v{}", self.0)
+    }
+}
+
+impl Display for Op {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        match self {
+            Op::Parameter(number) => write!(f, "parameter {number}"),
+            Op::Literal(value) => write!(f, "{value}"),
+            Op::Size(value) => write!(f, "size {value}"),
+            Op::Constant(_) => write!(f, "constant"),
+            Op::Iota(_) => write!(f, "iota"),
+            Op::Pointwise(op) => f.write_str(op.name()),
+            Op::View(View::Broadcast { axes, .. }) => write!(f, "broadcast{axes:?}"),
+            Op::View(View::Permute(axes)) => write!(f, "permute{axes:?}"),
+            Op::View(View::Reshape(_)) => write!(f, "reshape"),
+            Op::View(View::Slice(ranges)) => write!(f, "slice[{}]", list(ranges)),
+            Op::View(View::Pad { axis, before, after, mode }) => {
+                write!(f, "pad_{}[{axis}: {before}, {after}]", lowercase(mode))
+            }
+            Op::Concatenate(axis) => write!(f, "concatenate[{axis}]"),
+            Op::Update(ranges) => write!(f, "update[{}]", list(ranges)),
+            Op::Reduce(reducer, axes) => write!(f, "{}{axes:?}", lowercase(reducer)),
+            Op::Contract(Contraction { left, right, result }) => {
+                write!(f, "contract[{},{}->{}]", letters(left), letters(right), letters(result))
+            }
+        }
+    }
+}
+
+impl Display for Range {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let Range { start, len, step } = *self;
+        if step == 1 { write!(f, "{start}..{}", start + len) } else { write!(f, "{len} from {start} by {step}") }
+    }
+}
+
+fn list(ranges: &[Range]) -> String {
+    ranges.iter().map(Range::to_string).collect::<Vec<_>>().join(", ")
+}
+
+fn lowercase(variant: &impl fmt::Debug) -> String {
+    format!("{variant:?}").to_lowercase()
+}
+
+fn letters(labels: &[u8]) -> String {
+    let letter = |label: u8| if label < 26 { char::from(b'a' + label).to_string() } else { format!("<{label}>") };
+    labels.iter().copied().map(letter).collect()
+}

@@ -1,0 +1,16 @@
+//! The compiler behind `arraze`: from typed array expressions to OpenCL C and a plan that runs it.
+//!
+//! Programs depend on `arraze`, which re-exports the stable part of this crate. The rest may change in any release.
+//!
+//! Passes import data, never each other; [`pipeline`] alone knows their order.
+
+#![forbid(unsafe_code)]
+
+// Data.
+pub mod error;
+pub mod graph;
+pub mod plan;
+pub mod target;
+
+// Passes.
+pub mod pipeline;

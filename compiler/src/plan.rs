@@ -1,0 +1,110 @@
+//! What the runtime executes: kernels as text, buffers, and launches in order. Plain data.
+
+use std::ops::Range;
+
+use crate::graph::{ArrayType, HostArray, Scalar};
+
+/// How the caller hands over one argument.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Passing {
+    /// In a row-major buffer.
+    Dense,
+    /// In a buffer whose element `offset + index · strides` is the array's element `index`.
+    Strided {
+        /// Where the first element is.
+        offset: usize,
+        /// For each axis, the distance in elements between neighbours. It may be zero or negative.
+        strides: Vec<isize>,
+    },
+    /// As a plain number, which travels with each launch.
+    Number,
+}
+
+/// A compiled function, for one set of shapes.
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    /// The OpenCL C.
+    pub program: Program,
+    /// Every array that a launch reads or writes, or that the function returns.
+    pub buffers: Vec<Buffer>,
+    /// The launches, each after those that it reads from. None touches an empty buffer.
+    pub launches: Vec<Launch>,
+    /// The buffer of each result: row-major and [`Origin::Computed`]. Equal results share one.
+    pub results: Vec<BufferId>,
+    /// The most bytes that it holds at once, arguments and results included.
+    pub peak_bytes: u64,
+}
+
+/// A position in [`Plan::buffers`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct BufferId(pub usize);
+
+/// An array in a device's memory.
+#[derive(Clone, Debug)]
+pub struct Buffer {
+    /// Its elements and extents.
+    pub ty: ArrayType,
+    /// Where its contents come from.
+    pub origin: Origin,
+}
+
+/// Where a buffer's contents come from.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Origin {
+    /// The caller's argument of this number, which no kernel writes.
+    Parameter(usize),
+    /// The program itself, to be uploaded once.
+    Constant(HostArray),
+    /// The first launch that names it. It needs no initial contents.
+    Computed,
+}
+
+/// One run of a kernel, over `groups * group_size` work-items in one dimension.
+#[derive(Clone, Debug)]
+pub struct Launch {
+    /// A position in [`Program::kernels`].
+    pub kernel: usize,
+    /// The kernel's arguments, in order.
+    pub arguments: Vec<Argument>,
+    /// How many work-groups there are: at least one.
+    pub groups: usize,
+    /// How many work-items each has.
+    pub group_size: usize,
+    /// The buffers, other than results, that no later launch names.
+    pub last_uses: Vec<BufferId>,
+}
+
+/// What is passed for one of a kernel's parameters. A `bool` is one byte.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Argument {
+    /// A buffer.
+    Buffer(BufferId),
+    /// An extent, a stride or another number that follows from the shapes.
+    Scalar(Scalar),
+    /// The caller's argument of this number, which is a [`Passing::Number`].
+    Number(usize),
+}
+
+/// The kernels of one function. Their text depends on few sizes, so many plans share one program.
+#[derive(Clone, Debug, Default)]
+pub struct Program {
+    /// The pragmas and functions that precede the kernels.
+    pub prelude: String,
+    /// The kernels in the order of their first launch, each once.
+    pub kernels: Vec<KernelText>,
+}
+
+/// One kernel in OpenCL C 1.2.
+#[derive(Clone, Debug)]
+pub struct KernelText {
+    /// Its name in the source.
+    pub name: String,
+    /// The user's lines that it computes, as comments. Builds leave them out, so that equal kernels share one.
+    pub heading: String,
+    /// Its definition.
+    pub code: String,
+    /// Where in `code` the list of parameters, which is never empty, ends: at its closing bracket.
+    pub parameters_end: usize,
+    /// The user's literals in `code`, in order. A parameter of the same type can stand in for each.
+    pub literals: Vec<(Range<usize>, Scalar)>,
+}

@@ -1,0 +1,1 @@
+//! Array expressions compiled to fused OpenCL kernels, for CPUs and GPUs.
