@@ -13,4 +13,5 @@ pub mod plan;
 pub mod target;
 
 // Passes.
+pub mod interpret;
 pub mod pipeline;

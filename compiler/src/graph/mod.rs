@@ -8,6 +8,7 @@
 
 mod builder;
 mod dtype;
+mod evaluate;
 mod host_array;
 mod op;
 mod pointwise;
