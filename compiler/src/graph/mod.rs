@@ -13,6 +13,7 @@ mod host_array;
 mod op;
 mod pointwise;
 mod print;
+mod region;
 mod site;
 mod types;
 
@@ -24,6 +25,7 @@ pub use dtype::{DType, Native, Scalar};
 pub use host_array::HostArray;
 pub use op::{Axes, Contraction, Labels, Op, PadMode, Range, Ranges, Reducer, View};
 pub use pointwise::{Domain, Pointwise};
+pub use region::{Body, Region, RegionKind, Rule, Scope};
 pub use site::Site;
 pub use types::{ArrayType, Broken, MAX_ELEMENTS, MAX_RANK, Shape, check_limits, infer};
 

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{DType, HostArray, Pointwise, Scalar, Shape};
+use super::{ArrayType, DType, HostArray, Pointwise, Region, Scalar, Shape};
 
 /// A list of axis numbers.
 pub type Axes = SmallVec<[usize; 4]>;
@@ -32,6 +32,12 @@ pub enum Op {
     Reduce(Reducer, Axes),
     /// A sum of products of two operands. Gone after `lower`.
     Contract(Contraction),
+    /// A function applied to the operands: a token for its `Output`s. Gone after `optimise`.
+    Region(Region),
+    /// The result of this number, and of this type, of the region that is its operand. Gone after `optimise`.
+    Output(usize, ArrayType),
+    /// An argument of a closure that is being traced, with a number that no other has. Gone after tracing.
+    Placeholder(usize, ArrayType),
 }
 
 /// An index map. It costs no kernel.

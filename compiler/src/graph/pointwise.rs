@@ -113,6 +113,8 @@ pointwise! {
     Softplus "softplus" 1 Float;
     /// The operand, with a derivative of zero. Gone after `lower`.
     StopGradient "stop_gradient" 1 Any;
+    /// The operand. No pass looks through it, so work on it is done anew and in the graph's order, not shared.
+    Barrier "barrier" 1 Any;
     Add "add" 2 Number;
     Sub "sub" 2 Number;
     Mul "mul" 2 Number;

@@ -1,8 +1,8 @@
-//! Graphs as text, one node a line: `v2: f32[3] = add v0 v1`.
+//! Graphs as text, one node a line: `v2: f32[3] = add v0 v1`. A region's body is indented below it.
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Contraction, Graph, Id, Op, Range, View};
+use super::{Contraction, Graph, Id, Op, Range, RegionKind, View};
 
 impl Display for Graph {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
@@ -10,6 +10,9 @@ impl Display for Graph {
             write!(f, "{id}: {} = {}", node.ty, node.op)?;
             node.operands.iter().try_for_each(|operand| write!(f, " {operand}"))?;
             writeln!(f)?;
+            if let Op::Region(region) = &node.op {
+                region.body.to_string().lines().try_for_each(|line| writeln!(f, "    {line}"))?;
+            }
         }
         write!(f, "return")?;
         self.results().iter().try_for_each(|result| write!(f, " {result}"))
@@ -44,6 +47,17 @@ impl Display for Op {
             Op::Contract(Contraction { left, right, result }) => {
                 write!(f, "contract[{},{}->{}]", letters(left), letters(right), letters(result))
             }
+            Op::Region(region) => f.write_str(match region.kind {
+                RegionKind::Call => "call",
+                RegionKind::Jvp => "jvp",
+                RegionKind::Vjp => "vjp",
+                RegionKind::Vmap => "vmap",
+                RegionKind::Checkpoint => "checkpoint",
+                RegionKind::Custom(_) => "custom",
+                RegionKind::Pullback(_) => "pullback",
+            }),
+            Op::Output(number, _) => write!(f, "output {number}"),
+            Op::Placeholder(..) => write!(f, "placeholder"),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use smallvec::SmallVec;
 
-use super::{Contraction, DType, Op, Pointwise, Range, Reducer, View};
+use super::{Contraction, DType, Op, Pointwise, Range, Reducer, Region, View};
 
 /// The most axes that an array, or a contraction's operands between them, may have.
 pub const MAX_RANK: usize = 32;
@@ -87,6 +87,8 @@ pub fn infer(op: &Op, operands: &[&ArrayType]) -> Result<ArrayType, Broken> {
         (Op::Reduce(Reducer::SumOfProducts, axes), [a, b]) if a == b => reduced(Reducer::SumOfProducts, axes, a)?,
         (Op::Reduce(reducer, axes), [x]) if *reducer != Reducer::SumOfProducts => reduced(*reducer, axes, x)?,
         (Op::Contract(contraction), [left, right]) => contracted(contraction, left, right)?,
+        (Op::Region(region), _) => region.outputs(operands).map(|_| Region::token())?,
+        (Op::Output(_, ty), [_]) | (Op::Placeholder(_, ty), []) => ty.clone(),
         _ => return Err("an operation takes its own number of operands"),
     };
     check_limits(&ty.shape)?;

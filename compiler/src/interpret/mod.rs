@@ -109,6 +109,7 @@ fn evaluate(node: &Node, operands: &[&Value], arguments: &[HostArray]) -> Result
         }
         Op::Reduce(reducer, axes) => reduce::reduce(*reducer, axes, operands, ty)?.into(),
         Op::Contract(labels) => reduce::contract(labels, operands[0], operands[1], ty)?.into(),
+        Op::Region(_) | Op::Output(..) | Op::Placeholder(..) => unreachable!("`optimise` expands regions"),
     })
 }
 
