@@ -14,4 +14,5 @@ pub mod target;
 
 // Passes.
 pub mod interpret;
+pub mod lower;
 pub mod pipeline;
