@@ -16,3 +16,8 @@ pub mod target;
 pub mod interpret;
 pub mod lower;
 pub mod pipeline;
+
+// The language that users write, and the pass that turns it into a graph.
+pub mod ops;
+pub mod trace;
+pub mod tree;

@@ -1,6 +1,13 @@
 //! The one error type of the library.
 
+mod render;
+mod source;
+
 use std::{fmt, sync::Arc};
+
+pub use source::source_line;
+
+use crate::graph::Site;
 
 /// `Result` with arraze's error.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -30,12 +37,26 @@ pub enum ErrorKind {
 pub struct Report {
     kind: ErrorKind,
     message: String,
+    labels: Vec<(Site, String)>,
+    notes: Vec<String>,
 }
 
 impl Report {
     /// A report that names the cause.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Report {
-        Report { kind, message: message.into() }
+        Report { kind, message: message.into(), labels: Vec::new(), notes: Vec::new() }
+    }
+
+    /// Quotes the user's source at `site`. The first label is where the error is; the others give context.
+    pub fn with_label(mut self, site: Site, text: impl Into<String>) -> Report {
+        self.labels.push((site, text.into()));
+        self
+    }
+
+    /// Adds a closing line: the rule that was broken, or what to do instead.
+    pub fn with_note(mut self, text: impl Into<String>) -> Report {
+        self.notes.push(text.into());
+        self
     }
 }
 
@@ -60,7 +81,7 @@ impl From<std::io::Error> for Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.0.message)
+        f.write_str(&render::render(&self.0))
     }
 }
 

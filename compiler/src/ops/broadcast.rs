@@ -1,0 +1,92 @@
+//! NumPy's broadcasting, made explicit: in the graph, the operands of a pointwise node have one shape.
+
+use ndarray::Dimension;
+
+use crate::{
+    graph::{Axes, Builder, Id, Op, Operands, Pointwise, Shape, check_limits},
+    trace::{Element, Expr, Input, Mistake, Tracer, Value},
+};
+
+const RULE: &str = "shapes are aligned at their last axes, where two extents must be equal or one of them 1";
+
+impl<T: Element, D: Dimension> Expr<T, D> {
+    /// `op` on operands that broadcast together.
+    #[track_caller]
+    pub(crate) fn pointwise<const N: usize>(operation: &'static str, op: Pointwise, operands: [Value; N]) -> Self {
+        Expr::record(operation, |t| {
+            let operands = together(t, operands)?;
+            t.add(Op::Pointwise(op), &operands)
+        })
+    }
+}
+
+/// The operands, each repeated to the shape that they broadcast to.
+pub(crate) fn together<const N: usize>(t: &mut Tracer, operands: [Value; N]) -> Result<Operands, Mistake> {
+    let inputs = operands.map(|value| t.input(value));
+    let shape = common_shape(t, &inputs, 0)?;
+    Ok(inputs.iter().map(|input| stretch(&mut t.builder(), input.id, &shape)).collect())
+}
+
+/// The shape that the inputs broadcast to, leaving out the last `ignored` axes of each.
+pub(crate) fn common_shape(t: &Tracer, inputs: &[Input], ignored: usize) -> Result<Shape, Mistake> {
+    let rank = inputs.iter().map(Input::rank).max().unwrap_or(0);
+    let mut shape = Shape::from_elem(1, rank - ignored);
+    let mut clash = None;
+    for input in inputs {
+        for (axis, &extent) in (rank - input.rank()..shape.len()).zip(&input.shape) {
+            if shape[axis] == 1 {
+                shape[axis] = extent;
+            } else if extent != 1 && extent != shape[axis] {
+                clash.get_or_insert((shape[axis], extent));
+            }
+        }
+    }
+    let Some((first, second)) = clash else { return within_limits(t, &shape).map(|()| shape) };
+
+    let arrays: Vec<_> = inputs.iter().filter(|input| input.rank() > 0).collect();
+    let types: Vec<_> = arrays.iter().map(ToString::to_string).collect();
+    let message = format!("cannot broadcast the operands of `{}`", t.operation());
+    let label = format!("{}: {first} against {second}", types.join(" and "));
+    let mistake = t.mistake(message, label, &arrays).with_hint(RULE).with_shape(&shape);
+    Err(match arrays[..] {
+        [a, b] if ignored == 0 && a.shape.iter().zip(&b.shape).all(|(a, b)| a == b) => {
+            let axis = a.rank().min(b.rank());
+            mistake.with_hint(format!("their first axes agree: to align those, use `.insert_axis(Axis({axis}))`"))
+        }
+        _ => mistake,
+    })
+}
+
+/// Refuses a shape that no array may have.
+pub(crate) fn within_limits(t: &Tracer, shape: &[usize]) -> Result<(), Mistake> {
+    check_limits(shape).map_err(|rule| {
+        let message = format!("the result of `{}` is too large", t.operation());
+        t.mistake(message, format!("its shape would be {shape:?}"), &[]).with_hint(rule)
+    })
+}
+
+/// `x` repeated to `shape`, which its own shape is known to broadcast to.
+pub(crate) fn stretch(builder: &mut Builder, x: Id, shape: &[usize]) -> Id {
+    let from = &builder.ty(x).shape;
+    if from[..] == *shape {
+        return x;
+    }
+    let aligned = (shape.len() - from.len()..).zip(from.iter().copied());
+    let (axes, kept): (Axes, Shape) = aligned.filter(|&(axis, extent)| extent == shape[axis]).unzip();
+    let x = if kept.len() == from.len() { x } else { builder.reshape(x, &kept) };
+    builder.broadcast(x, shape, &axes)
+}
+
+/// `x` repeated to `shape`, if its own shape broadcasts to that.
+pub(crate) fn stretch_to(t: &mut Tracer, x: Value, shape: &[usize]) -> Result<Id, Mistake> {
+    let x = t.input(x);
+    within_limits(t, shape)?;
+    if x.rank() <= shape.len()
+        && x.shape.iter().rev().zip(shape.iter().rev()).all(|(from, to)| from == to || *from == 1)
+    {
+        return Ok(stretch(&mut t.builder(), x.id, shape));
+    }
+    let message = format!("cannot broadcast an operand of `{}`", t.operation());
+    let hint = "shapes are aligned at their last axes, and only an extent of 1 can be stretched";
+    Err(t.mistake(message, format!("{x} does not stretch to {shape:?}"), &[&x]).with_hint(hint).with_shape(shape))
+}

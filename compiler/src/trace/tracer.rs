@@ -1,0 +1,201 @@
+//! What an operation of the library uses to check its operands and add its nodes.
+
+use std::fmt;
+
+use super::{
+    Value,
+    scope::{Trace, with_trace},
+};
+use crate::{
+    error::{ErrorKind, Report},
+    graph::{ArrayType, Builder, DType, Id, Op, Scalar, Shape, Site, check_limits},
+};
+
+/// One call of an operation, at one place in the user's program.
+pub struct Tracer<'t> {
+    trace: &'t mut Trace,
+    operation: &'static str,
+    site: Site,
+}
+
+/// An operand, as a node of the scope that is being traced. It prints as its type.
+#[derive(Clone, Debug)]
+pub struct Input {
+    /// Its node.
+    pub id: Id,
+    /// Its extents.
+    pub shape: Shape,
+    value: Value,
+}
+
+impl Input {
+    /// The type of its elements.
+    pub fn dtype(&self) -> DType {
+        self.value.dtype
+    }
+
+    /// The number of its axes.
+    pub fn rank(&self) -> usize {
+        self.shape.len()
+    }
+}
+
+impl fmt::Display for Input {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        ArrayType::new(self.dtype(), &self.shape).fmt(f)
+    }
+}
+
+/// Why an operation was refused, and the shape that its result most likely had.
+#[derive(Debug)]
+pub struct Mistake(Box<(Report, Shape)>);
+
+impl Mistake {
+    /// States the rule, or what to write instead.
+    pub fn with_hint(mut self, hint: impl Into<String>) -> Mistake {
+        self.0.0 = self.0.0.with_note(hint);
+        self
+    }
+
+    /// Sets the shape that tracing goes on with, which is otherwise the first operand's.
+    pub fn with_shape(mut self, shape: &[usize]) -> Mistake {
+        self.0.1 = shape.into();
+        self
+    }
+}
+
+/// Runs `f` for the user's call of `operation`, and keeps its mistake, if any. `None` then, and outside a trace.
+///
+/// `f` must not use an `Expr`'s methods or run the user's code: the trace is lent to it.
+pub fn inspect<R>(operation: &'static str, site: Site, f: impl FnOnce(&mut Tracer) -> Result<R, Mistake>) -> Option<R> {
+    with_trace(|trace| {
+        let mut tracer = Tracer::new(trace, operation, site);
+        f(&mut tracer).map_err(|mistake| tracer.keep(mistake.0.0)).ok()
+    })?
+}
+
+/// As [`inspect`], for an operation that makes an array. After a mistake it is a placeholder of this type and rank.
+pub fn record(
+    operation: &'static str,
+    site: Site,
+    (dtype, rank): (DType, Option<usize>),
+    build: &mut dyn FnMut(&mut Tracer) -> Result<Id, Mistake>,
+) -> Value {
+    let recorded = with_trace(|trace| {
+        let mut tracer = Tracer::new(trace, operation, site);
+        let id = build(&mut tracer).unwrap_or_else(|mistake| {
+            let (report, shape) = *mistake.0;
+            tracer.keep(report);
+            let fits = rank.is_none_or(|rank| rank == shape.len()) && check_limits(&shape).is_ok();
+            tracer.placeholder(dtype, &if fits { shape } else { Shape::from_elem(1, rank.unwrap_or(0)) })
+        });
+        tracer.value(id)
+    });
+    recorded.unwrap_or(Value { node: None, site, dtype, rank: rank.unwrap_or(0) as u8 })
+}
+
+impl Value {
+    /// Its type. That of a value which cannot be used here is made up, and the mistake is kept.
+    #[track_caller]
+    pub fn ty(self) -> ArrayType {
+        let known = inspect("dim", Site::caller(), |tracer| match tracer.trace.locate(self) {
+            Some((depth, id)) => Ok(tracer.trace.scopes[depth].graph[id].ty.clone()),
+            None => Err(tracer.stray(self)),
+        });
+        known.unwrap_or_else(|| ArrayType { dtype: self.dtype, shape: Shape::from_elem(1, self.rank.into()) })
+    }
+
+    /// Its type, if its scope is open. Asking is never a mistake.
+    pub(super) fn peek(self) -> Option<ArrayType> {
+        with_trace(|trace| trace.locate(self).map(|(depth, id)| trace.scopes[depth].graph[id].ty.clone()))?
+    }
+}
+
+impl<'t> Tracer<'t> {
+    pub(super) fn new(trace: &'t mut Trace, operation: &'static str, site: Site) -> Tracer<'t> {
+        Tracer { trace, operation, site }
+    }
+
+    /// The name that the user called.
+    pub fn operation(&self) -> &'static str {
+        self.operation
+    }
+
+    /// A value as an operand. One that cannot be used here is a mistake, and a placeholder takes its place.
+    pub fn input(&mut self, value: Value) -> Input {
+        let id = self.trace.import(value).unwrap_or_else(|| {
+            self.keep(self.stray(value).0.0);
+            self.placeholder(value.dtype, &Shape::from_elem(1, value.rank.into()))
+        });
+        Input { id, shape: self.builder().ty(id).shape.clone(), value }
+    }
+
+    /// A node of the current scope as a value.
+    pub fn value(&mut self, id: Id) -> Value {
+        self.trace.innermost().value(id, self.site)
+    }
+
+    /// Adds nodes that are already known to be well typed.
+    pub fn builder(&mut self) -> Builder<'_> {
+        self.trace.innermost().graph.at(self.site)
+    }
+
+    /// Adds a node, or else reports the graph's own rule. Likely mistakes deserve a better message first.
+    pub fn add(&mut self, op: Op, operands: &[Id]) -> Result<Id, Mistake> {
+        self.trace.innermost().graph.try_add(op, operands, self.site).map_err(|rule| {
+            let builder = self.builder();
+            let types: Vec<_> = operands.iter().take(4).map(|&id| builder.ty(id).to_string()).collect();
+            let label = if types.is_empty() { "called here".into() } else { format!("on {}", types.join(", ")) };
+            self.mistake(format!("`{}` cannot make this array", self.operation), label, &[]).with_hint(rule)
+        })
+    }
+
+    /// A mistake in this call, with a label there and one where each of `operands` came from.
+    pub fn mistake(&self, message: impl Into<String>, label: impl Into<String>, operands: &[&Input]) -> Mistake {
+        let mut report = Report::new(ErrorKind::Trace, message).with_label(self.site, label);
+        for operand in operands {
+            report = match self.parameter_name(operand.value) {
+                Some(name) => report.with_label(operand.value.site, format!("{name} is {operand}")),
+                // An operator shares its site with the operators in its left operand.
+                None if operand.value.site == self.site => report,
+                None => report.with_label(operand.value.site, format!("this is {operand}")),
+            };
+        }
+        Mistake(Box::new((report, operands.first().map(|operand| operand.shape.clone()).unwrap_or_default())))
+    }
+
+    fn parameter_name(&self, value: Value) -> Option<&str> {
+        let (0, id) = self.trace.locate(value)? else { return None };
+        let node = &self.trace.scopes[0].graph[id];
+        match node.op {
+            Op::Parameter(number) if node.site == value.site => Some(&self.trace.parameter_names[number]),
+            _ => None,
+        }
+    }
+
+    fn stray(&self, value: Value) -> Mistake {
+        let (message, origin, hint) = match value.node {
+            None => (
+                "an `Expr` was made outside any compiled function",
+                "made here, while nothing was being traced",
+                "make it inside the function, or pass its data as an argument",
+            ),
+            Some(_) => (
+                "an `Expr` is used outside the function that made it",
+                "made here, in another function or in an earlier trace of this one",
+                "an `Expr` leaves its function or closure only by being returned",
+            ),
+        };
+        let label = if self.operation == "return" { "returned by the function traced here" } else { "used here" };
+        let report = Report::new(ErrorKind::Trace, message).with_label(self.site, label).with_label(value.site, origin);
+        Mistake(Box::new((report, Shape::new()))).with_hint(hint)
+    }
+
+    fn keep(&mut self, report: Report) {
+        self.trace.first_mistake.get_or_insert(report);
+    }
+
+    fn placeholder(&mut self, dtype: DType, shape: &[usize]) -> Id {
+        self.builder().full(shape, Scalar::zero(dtype))
+    }
+}
