@@ -2,7 +2,7 @@
 //!
 //! `|a, b| a + b` on `f32[2, 3]` and `f32[3]` gives `v2 = broadcast[1] v1; v3 = add v0 v2; return v3`.
 //!
-//! Each thread has a stack of traces, and each trace a stack of scopes: its function's, then one for each open region.
+//! Each thread has a stack of traces, and each trace a stack of scopes: its function's, then one for each running closure.
 //! Operators cannot return errors, so a mistake is kept for the end of the trace, and the function runs on with a
 //! placeholder of a plausible shape. Only the first mistake is reported, since the rest may follow from it.
 
@@ -13,7 +13,7 @@ mod tracer;
 
 pub use element::{Bits, Element, Float, Integer, Number};
 pub use expr::{Expr, Expr0, Expr1, Expr2, Expr3, Expr4, Expr5, Expr6, ExprD, Max, Operand, Origin, Rank};
-pub use scope::{Region, Value, region};
+pub use scope::{Value, scoped};
 pub use tracer::{Input, Mistake, Tracer, inspect, record};
 
 use crate::{
@@ -47,7 +47,7 @@ pub fn trace<S: Signature>(
     }
     let mut result = Structure::default();
     let graph = scope::function(names, types, site, |parameters| {
-        let returned = S::run(function, &mut Parts::new(arguments, &mut parameters.iter().copied()));
+        let returned = S::run(function, &mut Parts::new(arguments, &mut parameters.into_iter()));
         let Flat { leaves, structure } = tree::disassemble(&returned);
         result = structure;
         leaves.into_vec()

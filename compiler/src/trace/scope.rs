@@ -1,11 +1,9 @@
-//! The graphs that this thread is building, and which values each may use.
+//! The graphs that this thread is building, and which values may be used in them.
 
 use std::{
     cell::RefCell,
     sync::atomic::{AtomicU64, Ordering},
 };
-
-use rustc_hash::FxHashMap;
 
 use super::Tracer;
 use crate::{
@@ -21,7 +19,7 @@ thread_local! {
 /// An `Expr` without its Rust types.
 #[derive(Clone, Copy, Debug)]
 pub struct Value {
-    /// Its scope and its node there, unless it was made outside any trace.
+    /// The scope that it lives in, and its node, unless it was made outside any trace.
     pub(super) node: Option<(ScopeId, Id)>,
     /// Where the user made it. Nodes are shared, so its node may name an earlier place.
     pub(super) site: Site,
@@ -29,76 +27,37 @@ pub struct Value {
     pub(super) rank: u8,
 }
 
-/// Never reused, so that a value which outlives its scope cannot name a node of another.
+/// One run of a function or of a closure in it. Ids are never reused, so a value that outlives its scope is noticed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct ScopeId(u64);
 
-/// The body of a function or of a region, while it is traced.
-pub(super) struct Scope {
-    id: ScopeId,
-    pub graph: Graph,
-    /// The nodes of the enclosing scope that this one uses, in the order of the parameters that stand for them.
-    captures: Vec<Id>,
-    stand_ins: FxHashMap<Id, Id>,
-}
-
-impl Scope {
-    fn new(types: &[ArrayType], site: Site) -> (Scope, Vec<Value>) {
+impl ScopeId {
+    fn fresh() -> ScopeId {
         static COUNT: AtomicU64 = AtomicU64::new(0);
-        let id = ScopeId(COUNT.fetch_add(1, Ordering::Relaxed));
-        let mut scope = Scope { id, graph: Graph::default(), captures: Vec::new(), stand_ins: FxHashMap::default() };
-        types.iter().for_each(|ty| _ = scope.graph.add_parameter(ty.clone(), site));
-        let parameters = scope.graph.parameters().iter().map(|&id| scope.value(id, site)).collect();
-        (scope, parameters)
-    }
-
-    pub fn value(&self, id: Id, site: Site) -> Value {
-        let ty = &self.graph[id].ty;
-        Value { node: Some((self.id, id)), site, dtype: ty.dtype, rank: ty.rank() as u8 }
-    }
-
-    fn capture(&mut self, outer: &Graph, id: Id) -> Id {
-        *self.stand_ins.entry(id).or_insert_with(|| {
-            self.captures.push(id);
-            self.graph.add_parameter(outer[id].ty.clone(), outer[id].site)
-        })
+        ScopeId(COUNT.fetch_add(1, Ordering::Relaxed))
     }
 }
 
 /// One run of a user's function.
 pub(super) struct Trace {
-    /// The function's own, then those of the open regions.
-    pub scopes: Vec<Scope>,
+    pub graph: Graph,
+    /// The function's own, then those of the closures that are running.
+    scopes: Vec<ScopeId>,
     /// What diagnostics call the function's parameters.
     pub parameter_names: Vec<String>,
     pub first_mistake: Option<Report>,
 }
 
 impl Trace {
-    pub fn innermost(&mut self) -> &mut Scope {
-        self.scopes.last_mut().expect("a trace has its function's scope")
+    /// A node as a value of the innermost scope.
+    pub fn value(&self, id: Id, site: Site) -> Value {
+        let ty = &self.graph[id].ty;
+        Value { node: self.scopes.last().map(|&scope| (scope, id)), site, dtype: ty.dtype, rank: ty.rank() as u8 }
     }
 
-    /// The depth of a value's scope, and its node there, if that scope is open.
-    pub fn locate(&self, value: Value) -> Option<(usize, Id)> {
-        let (scope, id) = value.node?;
-        Some((self.scopes.iter().rposition(|open| open.id == scope)?, id))
-    }
-
-    /// A value as a node of the innermost scope, captured by each region on the way in.
-    pub fn import(&mut self, value: Value) -> Option<Id> {
-        let (home, mut id) = self.locate(value)?;
-        for depth in home + 1..self.scopes.len() {
-            let (outer, inner) = self.scopes.split_at_mut(depth);
-            id = inner[0].capture(&outer[depth - 1].graph, id);
-        }
-        Some(id)
-    }
-
-    fn set_results(&mut self, results: &[Value], site: Site) {
-        let mut tracer = Tracer::new(self, "return", site);
-        let results = results.iter().map(|&value| tracer.input(value).id).collect();
-        self.innermost().graph.set_results(results);
+    /// The node of a value, if its scope is open.
+    pub fn node(&self, value: Value) -> Option<Id> {
+        value.node.filter(|(scope, _)| self.scopes.contains(scope)).map(|(_, id)| id)
     }
 }
 
@@ -121,39 +80,29 @@ pub(super) fn function(
     parameter_names: Vec<String>,
     types: &[ArrayType],
     site: Site,
-    body: impl FnOnce(&[Value]) -> Vec<Value>,
+    body: impl FnOnce(Vec<Value>) -> Vec<Value>,
 ) -> Result<Graph> {
-    let (scope, parameters) = Scope::new(types, site);
-    TRACES.with_borrow_mut(|traces| traces.push(Trace { scopes: vec![scope], parameter_names, first_mistake: None }));
+    let mut trace =
+        Trace { graph: Graph::default(), scopes: vec![ScopeId::fresh()], parameter_names, first_mistake: None };
+    types.iter().for_each(|ty| _ = trace.graph.add_parameter(ty.clone(), site));
+    let parameters = trace.graph.parameters().iter().map(|&id| trace.value(id, site)).collect();
+
+    TRACES.with_borrow_mut(|traces| traces.push(trace));
     let _closing = Closing(|| _ = TRACES.with_borrow_mut(Vec::pop));
-    let results = body(&parameters);
+    let results = body(parameters);
+
     let finished = with_trace(|trace| {
-        trace.set_results(&results, site);
-        let graph = std::mem::take(&mut trace.innermost().graph);
-        trace.first_mistake.take().map_or(Ok(graph), |mistake| Err(mistake.into()))
+        let mut tracer = Tracer::new(trace, "return", site);
+        let results = results.into_iter().map(|value| tracer.input(value).id).collect();
+        trace.graph.set_results(results);
+        trace.first_mistake.take().map_or_else(|| Ok(std::mem::take(&mut trace.graph)), |mistake| Err(mistake.into()))
     });
     finished.expect("the trace is open until it is closed here")
 }
 
-/// A closure, traced inside a function.
-#[derive(Clone, Debug)]
-pub struct Region {
-    /// Its parameters are those that were asked for, then one for each capture.
-    pub graph: Graph,
-    /// The values of the enclosing scope that it uses.
-    pub captures: Vec<Value>,
-}
-
-/// Traces `body` on fresh parameters of these types, in a scope inside the current one. `None` outside a trace.
-pub fn region(types: &[ArrayType], site: Site, body: impl FnOnce(&[Value]) -> Vec<Value>) -> Option<Region> {
-    let (scope, parameters) = Scope::new(types, site);
-    with_trace(|trace| trace.scopes.push(scope))?;
+/// Runs a user's closure in a scope of its own. It can use the values around it, and those that it makes end with it.
+pub fn scoped<R>(closure: impl FnOnce() -> R) -> R {
+    with_trace(|trace| trace.scopes.push(ScopeId::fresh()));
     let _closing = Closing(|| _ = with_trace(|trace| trace.scopes.pop()));
-    let results = body(&parameters);
-    with_trace(|trace| {
-        trace.set_results(&results, site);
-        let [.., outer, inner] = &mut trace.scopes[..] else { unreachable!("a region is inside a function") };
-        let captures = inner.captures.iter().map(|&id| outer.value(id, outer.graph[id].site)).collect();
-        Region { graph: std::mem::take(&mut inner.graph), captures }
-    })
+    closure()
 }

@@ -18,7 +18,7 @@ pub struct Tracer<'t> {
     site: Site,
 }
 
-/// An operand, as a node of the scope that is being traced. It prints as its type.
+/// An operand, as a node of the graph that is being traced. It prints as its type.
 #[derive(Clone, Debug)]
 pub struct Input {
     /// Its node.
@@ -98,8 +98,8 @@ impl Value {
     /// Its type. That of a value which cannot be used here is made up, and the mistake is kept.
     #[track_caller]
     pub fn ty(self) -> ArrayType {
-        let known = inspect("dim", Site::caller(), |tracer| match tracer.trace.locate(self) {
-            Some((depth, id)) => Ok(tracer.trace.scopes[depth].graph[id].ty.clone()),
+        let known = inspect("dim", Site::caller(), |tracer| match tracer.trace.node(self) {
+            Some(id) => Ok(tracer.trace.graph[id].ty.clone()),
             None => Err(tracer.stray(self)),
         });
         known.unwrap_or_else(|| ArrayType { dtype: self.dtype, shape: Shape::from_elem(1, self.rank.into()) })
@@ -107,7 +107,7 @@ impl Value {
 
     /// Its type, if its scope is open. Asking is never a mistake.
     pub(super) fn peek(self) -> Option<ArrayType> {
-        with_trace(|trace| trace.locate(self).map(|(depth, id)| trace.scopes[depth].graph[id].ty.clone()))?
+        with_trace(|trace| trace.node(self).map(|id| trace.graph[id].ty.clone()))?
     }
 }
 
@@ -123,26 +123,26 @@ impl<'t> Tracer<'t> {
 
     /// A value as an operand. One that cannot be used here is a mistake, and a placeholder takes its place.
     pub fn input(&mut self, value: Value) -> Input {
-        let id = self.trace.import(value).unwrap_or_else(|| {
+        let id = self.trace.node(value).unwrap_or_else(|| {
             self.keep(self.stray(value).0.0);
             self.placeholder(value.dtype, &Shape::from_elem(1, value.rank.into()))
         });
         Input { id, shape: self.builder().ty(id).shape.clone(), value }
     }
 
-    /// A node of the current scope as a value.
-    pub fn value(&mut self, id: Id) -> Value {
-        self.trace.innermost().value(id, self.site)
+    /// A node as a value of the innermost scope.
+    pub fn value(&self, id: Id) -> Value {
+        self.trace.value(id, self.site)
     }
 
     /// Adds nodes that are already known to be well typed.
     pub fn builder(&mut self) -> Builder<'_> {
-        self.trace.innermost().graph.at(self.site)
+        self.trace.graph.at(self.site)
     }
 
     /// Adds a node, or else reports the graph's own rule. Likely mistakes deserve a better message first.
     pub fn add(&mut self, op: Op, operands: &[Id]) -> Result<Id, Mistake> {
-        self.trace.innermost().graph.try_add(op, operands, self.site).map_err(|rule| {
+        self.trace.graph.try_add(op, operands, self.site).map_err(|rule| {
             let builder = self.builder();
             let types: Vec<_> = operands.iter().take(4).map(|&id| builder.ty(id).to_string()).collect();
             let label = if types.is_empty() { "called here".into() } else { format!("on {}", types.join(", ")) };
@@ -165,8 +165,7 @@ impl<'t> Tracer<'t> {
     }
 
     fn parameter_name(&self, value: Value) -> Option<&str> {
-        let (0, id) = self.trace.locate(value)? else { return None };
-        let node = &self.trace.scopes[0].graph[id];
+        let node = &self.trace.graph[self.trace.node(value)?];
         match node.op {
             Op::Parameter(number) if node.site == value.site => Some(&self.trace.parameter_names[number]),
             _ => None,
@@ -181,8 +180,8 @@ impl<'t> Tracer<'t> {
                 "make it inside the function, or pass its data as an argument",
             ),
             Some(_) => (
-                "an `Expr` is used outside the function that made it",
-                "made here, in another function or in an earlier trace of this one",
+                "an `Expr` is used outside the function or closure that made it",
+                "made here, in another function, or in a run that is over",
                 "an `Expr` leaves its function or closure only by being returned",
             ),
         };
