@@ -1,1 +1,65 @@
 //! Array expressions compiled to fused OpenCL kernels, for CPUs and GPUs.
+//!
+//! Write a function over [`Expr`]s, give it to a [`Device`], and call it with ndarrays:
+//!
+//! ```
+//! use arraze::prelude::*;
+//!
+//! let device = Device::auto()?;
+//! let axpy = device.jit(|a: Expr0<f32>, x: Expr1<f32>, y: Expr1<f32>| a * x + y);
+//! let result = axpy.call((2.0, &array![1.0, 2.0], &array![10.0, 20.0]))?;
+//! assert_eq!(result.to_ndarray()?, array![12.0, 24.0]);
+//! # arraze::Result::Ok(())
+//! ```
+//!
+//! [`Jit::call`] enqueues the work and returns [`DeviceArray`]s, which later calls take as they are.
+//! [`Jit::explain`] shows the rewrites and the kernels.
+
+#![deny(unsafe_code)]
+
+mod array;
+mod cache;
+mod device;
+mod dispatch;
+mod download;
+mod engine;
+mod explain;
+mod jit;
+mod layout;
+#[allow(unsafe_code, reason = "it calls the driver")]
+mod opencl;
+mod select;
+mod stats;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+#[doc(inline)]
+pub use arraze_compiler::tree::tree_macro as tree;
+pub use arraze_compiler::{
+    error::{Error, ErrorKind, Result},
+    target::{Rewriting, Target},
+    trace::{Bits, Element, Float, Integer, Number, Operand, Rank},
+    trace::{Expr, Expr0, Expr1, Expr2, Expr3, Expr4, Expr5, Expr6, ExprD},
+    tree::{Arg, Param, Signature, Static, Traceable, Tree, TreeOf},
+};
+pub use ndarray;
+
+pub use array::{DeviceArray, OnDevice};
+pub use device::{Device, DeviceKind};
+pub use download::{Download, OnHost, download};
+pub use explain::{Explanation, KernelInfo};
+pub use jit::Jit;
+pub use stats::Stats;
+
+/// All that a program needs, ndarray's prelude included. `Result` and `Error` stay out.
+pub mod prelude {
+    pub use crate::{Arg, Element, Float, Integer, Number, Operand, Rank, Static, Tree, TreeOf};
+    pub use crate::{Device, DeviceArray, DeviceKind, Jit, OnDevice, OnHost, Rewriting, Target, download, tree};
+    pub use crate::{Expr, Expr0, Expr1, Expr2, Expr3, Expr4, Expr5, Expr6, ExprD};
+    pub use ndarray::{DimMax, RemoveAxis, prelude::*};
+}
+
+/// Locks even after another thread's panic: what our locks guard is whole between any two statements.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

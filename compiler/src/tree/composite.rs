@@ -73,6 +73,9 @@ macro_rules! tree {
     };
 }
 
+// A path to the macro alone: at the crate's root, `tree` names this module's parent too.
+pub use tree as tree_macro;
+
 macro_rules! tuples {
     ([$($done:tt)*]) => { tree!(@impl [()] $($done)*); };
     ([$($done:tt)*] $field:tt $A:ident $X:ident $($rest:tt)*) => {

@@ -14,6 +14,7 @@ mod structure;
 use ndarray::Dimension;
 
 pub use arg::{Arg, DeviceData, HostData, HostView, Leaf, flatten};
+pub use composite::tree_macro;
 pub(crate) use signature::parameter_names;
 pub use signature::{Param, Signature, Static, Traceable};
 pub use structure::{Flat, Names, Parts, Structure};

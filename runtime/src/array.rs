@@ -1,0 +1,204 @@
+//! Arrays on a device.
+
+use std::{any::Any, fmt, marker::PhantomData, sync::Arc};
+
+use arraze_compiler::{
+    error::Result,
+    graph::{ArrayType, HostArray},
+    trace::{Element, Expr},
+    tree::{Arg, DeviceData, Flat, Leaf, Place, Tree},
+    with_dtype,
+};
+use ndarray::{Array, ArrayD, Dimension, Ix0};
+
+use crate::{
+    Device,
+    device::{Backend, offline},
+    engine::Resident,
+    layout::{self, Bytes},
+    stats::Held,
+};
+
+/// An immutable array on a device, perhaps still being computed. Clones share it, and the last one frees it.
+pub struct DeviceArray<T, D>(Arc<Stored>, PhantomData<fn() -> (T, D)>);
+
+/// The tree `X` with a [`DeviceArray`] for each `Expr`.
+pub type OnDevice<X> = <X as Tree>::In<DevicePlace>;
+
+#[doc(hidden)]
+pub enum DevicePlace {}
+
+impl Place for DevicePlace {
+    type Array<T: Element, D: Dimension> = DeviceArray<T, D>;
+    type Leaf = Arc<Stored>;
+
+    fn array<T: Element, D: Dimension>(stored: Arc<Stored>) -> DeviceArray<T, D> {
+        DeviceArray(stored, PhantomData)
+    }
+}
+
+impl<T: Element, D: Dimension> DeviceArray<T, D> {
+    /// Waits for the array and copies it to the host, in row-major order.
+    pub fn to_ndarray(&self) -> Result<Array<T, D>> {
+        self.0.read().map(with_rank)
+    }
+
+    /// Its extents, without waiting.
+    pub fn dim(&self) -> Result<D::Pattern> {
+        let mut dim = D::zeros(self.0.ty.rank());
+        dim.slice_mut().copy_from_slice(&self.0.ty.shape);
+        Ok(dim.into_pattern())
+    }
+
+    /// Waits for the array, and reports a failure to compute it, without copying it.
+    pub fn wait(&self) -> Result<()> {
+        self.0.resident().map_or(Ok(()), |array| array.wait())
+    }
+
+    /// The device that it was made on. Any other that is given it fetches a copy.
+    pub fn device(&self) -> &Device {
+        &self.0.device
+    }
+}
+
+impl<T: Element> DeviceArray<T, Ix0> {
+    /// Waits for the number.
+    pub fn to_scalar(&self) -> Result<T> {
+        self.to_ndarray().map(Array::into_scalar)
+    }
+}
+
+impl<T, D> Clone for DeviceArray<T, D> {
+    fn clone(&self) -> Self {
+        DeviceArray(self.0.clone(), PhantomData)
+    }
+}
+
+impl<T, D> fmt::Debug for DeviceArray<T, D> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "DeviceArray({} on {})", self.0.ty, self.0.device)
+    }
+}
+
+impl<T: Element, D: Dimension> Arg<Expr<T, D>> for DeviceArray<T, D> {
+    fn lend<'a>(this: &'a Self, flat: &mut Flat<Leaf<'a>>) {
+        flat.leaves.push(Leaf::Device(this.0.clone()));
+    }
+
+    fn give<'a>(this: Self, flat: &mut Flat<Leaf<'a>>)
+    where
+        Self: 'a,
+    {
+        flat.leaves.push(Leaf::Device(this.0));
+    }
+}
+
+/// Gives an array the rank that its place in a tree declares.
+pub(crate) fn with_rank<T, D: Dimension>(array: ArrayD<T>) -> Array<T, D> {
+    array.into_dimensionality().expect("tracing checks every rank")
+}
+
+/// A [`DeviceArray`] without its Rust types.
+pub struct Stored {
+    pub(crate) ty: ArrayType,
+    contents: Contents,
+    pub(crate) device: Device,
+}
+
+enum Contents {
+    /// OpenCL has no buffer of size zero.
+    Empty,
+    Resident(Arc<Resident>),
+    Interpreted {
+        array: HostArray,
+        _held: Held,
+    },
+}
+
+impl DeviceData for Stored {
+    fn ty(&self) -> ArrayType {
+        self.ty.clone()
+    }
+}
+
+impl Stored {
+    /// An array of an OpenCL device, which has a buffer unless it is empty.
+    pub(crate) fn in_buffer(device: &Device, ty: ArrayType, buffer: Option<Arc<Resident>>) -> Arc<Stored> {
+        Arc::new(Stored { ty, contents: buffer.map_or(Contents::Empty, Contents::Resident), device: device.clone() })
+    }
+
+    /// An array of the interpreter.
+    pub(crate) fn interpreted(device: &Device, array: HostArray) -> Arc<Stored> {
+        let ty = array.ty();
+        let contents = Contents::Interpreted { array, _held: device.counters().hold(ty.bytes()) };
+        Arc::new(Stored { ty, contents, device: device.clone() })
+    }
+
+    /// What stands behind a [`Leaf::Device`].
+    pub(crate) fn of(array: Arc<dyn DeviceData>) -> Arc<Stored> {
+        (array as Arc<dyn Any + Send + Sync>).downcast().expect("no other type is a device array")
+    }
+
+    /// `leaf` on `device`: itself if it is there, and otherwise a copy made through the host.
+    pub(crate) fn upload(device: &Device, leaf: Leaf) -> Result<Arc<Stored>> {
+        let ty = leaf.ty();
+        if let Leaf::Device(array) = &leaf
+            && let array = Stored::of(array.clone())
+            && array.device == *device
+        {
+            return Ok(array);
+        }
+        match device.backend() {
+            Backend::Offline => Err(offline("hold an array")),
+            Backend::Interpreter => {
+                let array = to_host_array(leaf)?;
+                device.counters().uploaded_bytes.add(ty.bytes());
+                Ok(Stored::interpreted(device, array))
+            }
+            Backend::OpenCl(_) if ty.is_empty() => Ok(Stored::in_buffer(device, ty, None)),
+            Backend::OpenCl(engine) => {
+                let buffer = match leaf {
+                    Leaf::Borrowed(array) => engine.upload(layout::row_major(&*array)?),
+                    leaf => engine.upload(Bytes::from(to_host_array(leaf)?)),
+                };
+                Ok(Stored::in_buffer(device, ty, Some(buffer?)))
+            }
+        }
+    }
+
+    /// Its buffer, if it has one.
+    pub(crate) fn resident(&self) -> Option<&Arc<Resident>> {
+        if let Contents::Resident(array) = &self.contents { Some(array) } else { None }
+    }
+
+    /// Its elements, if the interpreter holds them.
+    pub(crate) fn host_array(&self) -> Option<&HostArray> {
+        if let Contents::Interpreted { array, .. } = &self.contents { Some(array) } else { None }
+    }
+
+    /// Waits for it and copies it to the host. `T` is the type of its elements.
+    pub(crate) fn read<T: Element>(&self) -> Result<ArrayD<T>> {
+        let array = match (&self.contents, self.device.engine()) {
+            (Contents::Interpreted { array, .. }, _) => layout::copy(array.get().view())?,
+            (Contents::Resident(array), Some(engine)) => {
+                layout::shaped(&self.ty.shape, engine.read(array, self.ty.len())?)
+            }
+            _ => layout::shaped(&self.ty.shape, Vec::new()),
+        };
+        self.device.counters().downloaded_bytes.add(self.ty.bytes());
+        Ok(array)
+    }
+}
+
+/// The elements of any argument, on the host and in row-major order.
+pub(crate) fn to_host_array(leaf: Leaf) -> Result<HostArray> {
+    let dtype = leaf.ty().dtype;
+    match leaf {
+        Leaf::Number(value) => Ok(value.into()),
+        Leaf::Owned(array) => Ok(array.into_host_array()),
+        Leaf::Borrowed(array) => {
+            with_dtype!(dtype, T => layout::copy(array.host_view().get::<T>()).map(HostArray::new))
+        }
+        Leaf::Device(array) => with_dtype!(dtype, T => Stored::of(array).read::<T>().map(HostArray::new)),
+    }
+}

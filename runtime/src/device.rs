@@ -1,0 +1,220 @@
+//! Where arrays live and functions run.
+
+use std::{fmt, sync::Arc};
+
+use arraze_compiler::{
+    error::{Error, ErrorKind, Report, Result},
+    target::{Machine, Processor, Target},
+    tree::{self, Arg, Signature, Traceable, Tree},
+};
+
+use crate::{
+    Jit, OnDevice, Stats,
+    array::{DevicePlace, Stored},
+    engine::Engine,
+    select::{self, Candidate},
+    stats::Counters,
+};
+
+/// A queue, a memory pool and its counters. Clones share them and are equal; each `open` makes new ones.
+///
+/// Any number of threads may use one at once. Dropping the last clone, array and function waits for its work.
+#[derive(Clone)]
+pub struct Device(Arc<Shared>);
+
+struct Shared {
+    /// The name that opens it.
+    address: String,
+    name: String,
+    kind: DeviceKind,
+    machine: Machine,
+    backend: Backend,
+    counters: Arc<Counters>,
+}
+
+/// What does a device's work.
+pub(crate) enum Backend {
+    Interpreter,
+    OpenCl(Box<Engine>),
+    Offline,
+}
+
+/// What stands behind a [`Device`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum DeviceKind {
+    /// The interpreter.
+    Host,
+    /// This machine's processor, through an OpenCL driver.
+    Cpu,
+    /// A graphics processor.
+    Gpu,
+    /// Any other OpenCL device.
+    Accelerator,
+}
+
+impl DeviceKind {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            DeviceKind::Host => "host",
+            DeviceKind::Cpu => "cpu",
+            DeviceKind::Gpu => "gpu",
+            DeviceKind::Accelerator => "accelerator",
+        }
+    }
+}
+
+impl Device {
+    /// Opens what the environment variable `ARRAZE_DEVICE` names or, if it is not set, the first of [`Device::all`].
+    ///
+    /// If that is the interpreter, for lack of a driver, it warns once on stderr.
+    pub fn auto() -> Result<Device> {
+        Device::open("auto")
+    }
+
+    /// Opens `auto`, `host`, `cpu`, `gpu` or `accelerator`; `gpu:1` is the second GPU.
+    ///
+    /// A device that is absent is an error that lists those that are there.
+    pub fn open(name: &str) -> Result<Device> {
+        select::by_name(name)?.map_or_else(|| Ok(Device::host()), Device::start)
+    }
+
+    /// Opens the devices of this machine: GPUs, then accelerators, then CPUs, then `host`.
+    pub fn all() -> Result<Vec<Device>> {
+        let each_once = select::candidates().filter(|device| device.adapter.kinds[0] == device.kind);
+        each_once.map(Device::start).chain([Ok(Device::host())]).collect()
+    }
+
+    /// The interpreter, which needs no driver.
+    pub fn host() -> Device {
+        Device(Arc::new(Shared {
+            address: DeviceKind::Host.name().into(),
+            name: "interpreter".into(),
+            kind: DeviceKind::Host,
+            machine: Target::cpu().into(),
+            backend: Backend::Interpreter,
+            counters: Arc::default(),
+        }))
+    }
+
+    /// A device that is not there: [`Jit::explain`] works with no driver, and `call` and `upload` are errors.
+    pub fn offline(target: Target) -> Device {
+        let machine = Machine::from(target);
+        let kind = if machine.processor == Processor::Cpu { DeviceKind::Cpu } else { DeviceKind::Gpu };
+        let (address, name) = (kind.name().into(), "offline".into());
+        Device(Arc::new(Shared { address, name, kind, machine, backend: Backend::Offline, counters: Arc::default() }))
+    }
+
+    fn start(candidate: Candidate) -> Result<Device> {
+        let Candidate { adapter, kind, .. } = candidate;
+        let counters = Arc::<Counters>::default();
+        Ok(Device(Arc::new(Shared {
+            address: candidate.address(),
+            name: adapter.name.clone(),
+            kind,
+            machine: adapter.machine(kind),
+            backend: Backend::OpenCl(Box::new(Engine::new(adapter, counters.clone())?)),
+            counters,
+        })))
+    }
+
+    /// The driver's name for it.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// Its kind.
+    pub fn kind(&self) -> DeviceKind {
+        self.0.kind
+    }
+
+    /// Its cores or multiprocessors. The interpreter uses one.
+    pub fn compute_units(&self) -> usize {
+        if self.kind() == DeviceKind::Host { 1 } else { self.0.machine.compute_units }
+    }
+
+    /// What functions are compiled for. The interpreter explains them as for [`Target::cpu`].
+    pub fn target(&self) -> Target {
+        self.0.machine.clone().into()
+    }
+
+    /// Keeps a function, to be traced at its first call with each shape and static value.
+    pub fn jit<S: Signature>(&self, f: impl Traceable<S> + Send + Sync + 'static) -> Jit<S> {
+        Jit::new(self.clone(), f)
+    }
+
+    /// Starts a copy of an array or a tree to this device. It is done with borrowed ndarrays on return.
+    pub fn upload<X: Tree>(&self, arrays: impl Arg<X>) -> Result<OnDevice<X>> {
+        let flat = tree::flatten(arrays);
+        let stored = flat.leaves.into_iter().map(|leaf| Stored::upload(self, leaf)).collect::<Result<Vec<_>>>()?;
+        Ok(tree::assemble::<X, DevicePlace>(&flat.structure, stored))
+    }
+
+    /// Waits until all that was enqueued is done.
+    pub fn wait(&self) -> Result<()> {
+        self.engine().map_or(Ok(()), Engine::wait)
+    }
+
+    /// Its counters, without waiting.
+    pub fn stats(&self) -> Stats {
+        self.0.counters.read()
+    }
+
+    /// Sets the counters to zero, and the peak to what is held now.
+    pub fn reset_stats(&self) {
+        self.0.counters.reset();
+    }
+
+    pub(crate) fn backend(&self) -> &Backend {
+        &self.0.backend
+    }
+
+    pub(crate) fn engine(&self) -> Option<&Engine> {
+        if let Backend::OpenCl(engine) = self.backend() { Some(engine) } else { None }
+    }
+
+    pub(crate) fn counters(&self) -> &Arc<Counters> {
+        &self.0.counters
+    }
+
+    /// The schedules of `target`, within the limits of this device.
+    pub(crate) fn fit(&self, target: Target) -> Machine {
+        let (wanted, limits) = (Machine::from(target), &self.0.machine);
+        if self.engine().is_none() {
+            return wanted;
+        }
+        Machine {
+            max_group_size: wanted.max_group_size.min(limits.max_group_size),
+            local_bytes: wanted.local_bytes.min(limits.local_bytes),
+            max_argument_bytes: wanted.max_argument_bytes.min(limits.max_argument_bytes),
+            has_f64: wanted.has_f64 && limits.has_f64,
+            ..wanted
+        }
+    }
+}
+
+/// The error for asking an offline device to `action`.
+pub(crate) fn offline(action: &str) -> Error {
+    let report = Report::new(ErrorKind::Device, format!("an offline device cannot {action}"));
+    report.with_note("it only explains functions; `Device::auto()` opens one that runs them").into()
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Device) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Device {}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(&format!("{} ({})", self.0.address, self.0.name))
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("Device").field(&format_args!("{self}")).finish()
+    }
+}

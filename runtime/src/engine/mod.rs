@@ -1,0 +1,125 @@
+//! An open OpenCL device: its queues, its buffers and its programs.
+//!
+//! Kernels and uploads share one in-order queue, which is all the ordering that they need. Downloads have a second, so
+//! that a copy waits for its own array alone and no kernel waits for a copy.
+
+mod backlog;
+mod executable;
+mod pool;
+mod programs;
+
+use std::sync::Arc;
+
+use arraze_compiler::{error::Result, graph::Native};
+
+use crate::{
+    layout::{Bytes, room_for},
+    opencl::{Adapter, Event, Queue, Reading, Writing},
+    stats::Counters,
+};
+use backlog::{Backlog, Entry};
+pub use executable::{Executable, Input};
+use pool::{Lease, Pool};
+use programs::Programs;
+
+/// See the module's documentation.
+pub struct Engine {
+    work: Arc<Queue>,
+    work_backlog: Backlog,
+    downloads: Queue,
+    download_backlog: Backlog,
+    pool: Arc<Pool>,
+    programs: Programs,
+    counters: Arc<Counters>,
+}
+
+/// A row-major array that is not empty, in a buffer that may still be being filled.
+pub struct Resident {
+    buffer: Lease,
+    filled: Event,
+}
+
+impl Resident {
+    /// Waits for its contents.
+    pub fn wait(&self) -> Result<()> {
+        self.filled.wait()
+    }
+}
+
+impl Engine {
+    /// New queues, pool and cache on `adapter`.
+    pub fn new(adapter: &'static Adapter, counters: Arc<Counters>) -> Result<Engine> {
+        let work = Arc::new(Queue::new(adapter)?);
+        Ok(Engine {
+            pool: Pool::new(work.clone(), counters.clone(), adapter.memory_bytes),
+            work,
+            work_backlog: Backlog::default(),
+            downloads: Queue::new(adapter)?,
+            download_backlog: Backlog::default(),
+            programs: Programs::new(),
+            counters,
+        })
+    }
+
+    /// Copies bytes into a buffer of the pool. It waits for borrowed ones to be taken, and keeps owned ones till then.
+    pub fn upload(&self, bytes: Bytes) -> Result<Arc<Resident>> {
+        self.retire();
+        let size = bytes.as_slice().len();
+        let (resident, writing) = self.copy_in(bytes)?;
+        self.submit(resident.filled.clone(), if writing.is_some() { size } else { 0 }, Vec::from_iter(writing))?;
+        Ok(Arc::new(resident))
+    }
+
+    /// Copies the `len` elements of `array` to the host, and waits for them.
+    pub fn read<T: Native>(&self, array: &Resident, len: usize) -> Result<Vec<T>> {
+        // Directly behind its own kernel a read costs one wake-up, not two.
+        let queue = if self.work_backlog.ends_with(&array.filled) { &self.work } else { &self.downloads };
+        let elements = queue.read(&array.buffer, &array.filled, room_for(len)?, len);
+        self.retire();
+        elements
+    }
+
+    /// Starts a copy of the `len` elements of `array` to the host.
+    pub fn start_read<T: Native>(&self, array: &Arc<Resident>, len: usize) -> Result<Reading<T>> {
+        let reading = self.downloads.start_read(&array.buffer, &array.filled, room_for(len)?, len)?;
+        self.downloads.flush()?;
+        let (done, bytes) = (reading.event().clone(), array.buffer.bytes());
+        self.download_backlog.push(Entry { done, bytes, _keeps: Some(Box::new(array.clone())) });
+        Ok(reading)
+    }
+
+    /// Waits for all that was enqueued.
+    pub fn wait(&self) -> Result<()> {
+        let outcome = self.work.finish().and(self.downloads.finish());
+        self.retire();
+        outcome
+    }
+
+    /// Lets go of what finished work kept alive.
+    pub fn retire(&self) {
+        self.work_backlog.retire();
+        self.download_backlog.retire();
+    }
+
+    fn copy_in(&self, bytes: Bytes) -> Result<(Resident, Option<Writing>)> {
+        let size = bytes.as_slice().len();
+        let buffer = self.pool.take(size)?;
+        let copy = || match &bytes {
+            Bytes::Borrowed(bytes) => self.work.write(&buffer, bytes).map(|filled| (filled, None)),
+            Bytes::Owned(owner) => {
+                self.work.start_write(&buffer, owner.clone()).map(|writing| (writing.event().clone(), Some(writing)))
+            }
+        };
+        let (filled, writing) = self.pool.with_room(copy).map_err(|cause| self.pool.no_room(size, cause))?;
+        self.counters.uploaded_bytes.add(size);
+        Ok((Resident { buffer, filled }, writing))
+    }
+
+    /// Starts the work that ends with `done` and keeps `host_bytes` alive, and waits if the device is far behind.
+    fn submit(&self, done: Event, host_bytes: usize, writings: Vec<Writing>) -> Result<()> {
+        self.work.flush()?;
+        let keeps = (!writings.is_empty()).then(|| Box::new(writings) as Box<dyn Send>);
+        self.work_backlog.push(Entry { done, bytes: host_bytes, _keeps: keeps });
+        Ok(())
+    }
+}

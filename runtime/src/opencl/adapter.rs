@@ -1,0 +1,129 @@
+//! The physical devices that the installed drivers offer.
+
+use std::sync::{LazyLock, Once, OnceLock};
+
+use arraze_compiler::{
+    error::Result,
+    target::{Machine, Processor},
+};
+use opencl3::{
+    context::Context,
+    device::{self, Device},
+    error_codes::{ClError, DLOPEN_RUNTIME_LOAD_FAILED},
+    platform::{self, Platform},
+};
+
+use super::{failed_to, system::keeping_signal_handlers};
+use crate::DeviceKind;
+
+/// What the search for drivers found.
+#[derive(Default)]
+pub struct Installed {
+    /// The usable devices, in the drivers' order.
+    pub adapters: Vec<Adapter>,
+    /// Why there are not more.
+    pub problems: Vec<String>,
+}
+
+/// Searches once for the whole process: drivers do not survive a first use from two threads.
+pub fn installed() -> &'static Installed {
+    static INSTALLED: LazyLock<Installed> = LazyLock::new(|| keeping_signal_handlers(search));
+    &INSTALLED
+}
+
+fn search() -> Installed {
+    let mut found = Installed::default();
+    match platform::get_platforms() {
+        Err(ClError(DLOPEN_RUNTIME_LOAD_FAILED)) => found.problems.push("no OpenCL library is installed".into()),
+        Ok(platforms) if !platforms.is_empty() => platforms.iter().for_each(|platform| found.add(platform)),
+        _ => found.problems.push("no OpenCL driver is installed".into()),
+    }
+    found
+}
+
+impl Installed {
+    /// A platform or a device that fails hides no other.
+    fn add(&mut self, platform: &Platform) {
+        let driver = platform.name().unwrap_or_default();
+        let devices = platform.get_devices(device::CL_DEVICE_TYPE_ALL).unwrap_or_default();
+        if devices.is_empty() {
+            self.problems.push(format!("the driver `{driver}` finds no device"));
+        }
+        for id in devices {
+            match Adapter::describe(Device::new(id)) {
+                Ok(Some(adapter)) => self.adapters.push(adapter),
+                Ok(None) => self.problems.push(format!("a device of `{driver}` is unavailable or has no compiler")),
+                Err(status) => self.problems.push(format!("a device of `{driver}` does not answer: {status}")),
+            }
+        }
+    }
+}
+
+/// A physical device.
+pub struct Adapter {
+    /// The driver's name for it.
+    pub name: String,
+    /// What it claims to be. A simulator claims everything.
+    pub kinds: Vec<DeviceKind>,
+    /// The size of its memory.
+    pub memory_bytes: usize,
+    /// The largest buffer that it promises. Some drivers allow more.
+    pub max_buffer_bytes: usize,
+    /// Whether it can round `f32` division and square roots correctly.
+    pub rounds_correctly: bool,
+    /// Its limits, whichever family of schedules it is given.
+    limits: Machine,
+    pub(super) device: Device,
+    pub(super) first_build: Once,
+    context: OnceLock<Result<Context>>,
+}
+
+impl Adapter {
+    fn describe(device: Device) -> Result<Option<Adapter>, ClError> {
+        if !device.available()? || !device.compiler_available()? {
+            return Ok(None);
+        }
+        let claimed = device.dev_type()?;
+        let kinds = [
+            (device::CL_DEVICE_TYPE_GPU, DeviceKind::Gpu),
+            (device::CL_DEVICE_TYPE_ACCELERATOR, DeviceKind::Accelerator),
+            (device::CL_DEVICE_TYPE_CPU, DeviceKind::Cpu),
+        ];
+        let size = |bytes: u64| usize::try_from(bytes).unwrap_or(usize::MAX);
+        let first_axis = device.max_work_item_sizes()?.first().copied().unwrap_or(1);
+        let limits = Machine {
+            processor: Processor::Cpu,
+            compute_units: device.max_compute_units()?.max(1) as usize,
+            vector_lanes: 1 << device.native_vector_width_float()?.clamp(4, 16).ilog2(),
+            max_group_size: device.max_work_group_size()?.min(first_axis),
+            local_bytes: size(device.local_mem_size()?),
+            max_argument_bytes: device.max_parameter_size()?,
+            has_f64: device.double_fp_config().is_ok_and(|features| features != 0),
+        };
+        Ok(Some(Adapter {
+            name: device.name()?.trim().to_owned(),
+            kinds: kinds.into_iter().filter(|(bit, _)| claimed & bit != 0).map(|(_, kind)| kind).collect(),
+            memory_bytes: size(device.global_mem_size()?),
+            max_buffer_bytes: size(device.max_mem_alloc_size()?),
+            rounds_correctly: device.single_fp_config()? & device::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,
+            limits,
+            device,
+            first_build: Once::new(),
+            context: OnceLock::new(),
+        }))
+    }
+
+    /// What the compiler is told when it is opened as a `kind`.
+    pub fn machine(&self, kind: DeviceKind) -> Machine {
+        match kind {
+            DeviceKind::Cpu => self.limits.clone(),
+            _ => Machine { processor: Processor::Gpu, vector_lanes: 1, ..self.limits.clone() },
+        }
+    }
+
+    /// Its one context, which lives as long as the process: a driver may unload itself with its last.
+    pub(super) fn context(&self) -> Result<&Context> {
+        let create = || Context::from_device(&self.device).map_err(failed_to("open the device"));
+        self.context.get_or_init(|| keeping_signal_handlers(create)).as_ref().map_err(Clone::clone)
+    }
+}

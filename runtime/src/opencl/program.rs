@@ -1,0 +1,70 @@
+//! Building OpenCL C, and giving kernels their arguments.
+
+use std::sync::{Mutex, MutexGuard};
+
+use arraze_compiler::{
+    error::{ErrorKind, Report, Result},
+    graph::Scalar,
+    with_dtype,
+};
+use opencl3::types::cl_kernel;
+
+use super::{Adapter, Memory, failed_to, system::keeping_signal_handlers};
+use crate::lock;
+
+/// Built kernels.
+pub struct Program(Mutex<Vec<Kernel>>);
+
+impl Program {
+    /// Builds the kernels of these names from `source`, which is not empty.
+    pub fn build<'a>(
+        adapter: &Adapter,
+        source: &str,
+        options: &str,
+        names: impl Iterator<Item = &'a str>,
+    ) -> Result<Program> {
+        let mut program = opencl3::program::Program::create_from_source(adapter.context()?, source)
+            .map_err(failed_to("read a program"))?;
+        let mut build = || program.build(&[adapter.device.id()], options);
+        // Some drivers start their compiler, and so take the signals, only now.
+        let mut first = None;
+        adapter.first_build.call_once(|| first = Some(keeping_signal_handlers(&mut build)));
+        if let Err(status) = first.unwrap_or_else(build) {
+            let log = program.get_build_log(adapter.device.id()).unwrap_or_default();
+            let (device, log) = (&adapter.name, log.trim());
+            let message = format!("the driver of `{device}` failed to build a program: {status}\n{log}");
+            return Err(Report::new(ErrorKind::Device, message).into());
+        }
+        let kernel = |name| opencl3::kernel::Kernel::create(&program, name).map_err(failed_to("find a kernel"));
+        Ok(Program(Mutex::new(names.map(|name| kernel(name).map(Kernel)).collect::<Result<_>>()?)))
+    }
+
+    /// Its kernels, for one thread at a time: they remember their arguments.
+    pub fn kernels(&self) -> MutexGuard<'_, Vec<Kernel>> {
+        lock(&self.0)
+    }
+}
+
+/// A kernel, and the arguments of its next launch.
+pub struct Kernel(opencl3::kernel::Kernel);
+
+impl Kernel {
+    /// Passes a buffer, which must not be dropped before the launch is enqueued.
+    pub fn set_buffer(&mut self, position: usize, memory: &Memory) -> Result<()> {
+        self.set(position, &memory.handle())
+    }
+
+    /// Passes a number.
+    pub fn set_number(&mut self, position: usize, number: Scalar) -> Result<()> {
+        with_dtype!(number.dtype(), T => self.set(position, &number.get::<T>()))
+    }
+
+    fn set<T>(&mut self, position: usize, value: &T) -> Result<()> {
+        // SAFETY: the plan that chose the value also wrote the parameter, so their types agree.
+        unsafe { self.0.set_arg(position as u32, value) }.map_err(failed_to("pass an argument to a kernel"))
+    }
+
+    pub(super) fn handle(&self) -> cl_kernel {
+        self.0.get()
+    }
+}
