@@ -37,6 +37,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use arraze_compiler::tree::tree_macro as tree;
 pub use arraze_compiler::{
     error::{Error, ErrorKind, Result},
+    ops::{Boundary, DotRank, Extent, IntoShape, Position, Real, RemoveAxes},
+    ops::{arange, concatenate, constant, map_leaves, ravel, scalar, stack, unravel, zeros_like},
     target::{Rewriting, Target},
     trace::{Bits, Element, Float, Integer, Number, Operand, Rank},
     trace::{Expr, Expr0, Expr1, Expr2, Expr3, Expr4, Expr5, Expr6, ExprD},
@@ -53,9 +55,11 @@ pub use stats::Stats;
 
 /// All that a program needs, ndarray's prelude included. `Result` and `Error` stay out.
 pub mod prelude {
-    pub use crate::{Arg, Element, Float, Integer, Number, Operand, Rank, Static, Tree, TreeOf};
+    pub use crate::{Arg, Element, Float, Integer, Number, Operand, Rank, Real, Tree, TreeOf};
+    pub use crate::{Boundary, Extent, Static};
     pub use crate::{Device, DeviceArray, DeviceKind, Jit, OnDevice, OnHost, Rewriting, Target, download, tree};
     pub use crate::{Expr, Expr0, Expr1, Expr2, Expr3, Expr4, Expr5, Expr6, ExprD};
+    pub use crate::{arange, concatenate, constant, map_leaves, ravel, scalar, stack, unravel, zeros_like};
     pub use ndarray::{DimMax, RemoveAxis, prelude::*};
 }
 

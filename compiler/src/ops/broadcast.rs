@@ -2,8 +2,9 @@
 
 use ndarray::Dimension;
 
+use super::shape::within_limits;
 use crate::{
-    graph::{Axes, Builder, Id, Op, Operands, Pointwise, Shape, check_limits},
+    graph::{Axes, Builder, Id, Op, Operands, Pointwise, Shape},
     trace::{Element, Expr, Input, Mistake, Tracer, Value},
 };
 
@@ -15,6 +16,19 @@ impl<T: Element, D: Dimension> Expr<T, D> {
     pub(crate) fn pointwise<const N: usize>(operation: &'static str, op: Pointwise, operands: [Value; N]) -> Self {
         Expr::record(operation, |t| {
             let operands = together(t, operands)?;
+            t.add(Op::Pointwise(op), &operands)
+        })
+    }
+
+    /// `op` on this array and on others that broadcast to its shape.
+    #[track_caller]
+    pub(super) fn pointwise_onto(self, operation: &'static str, op: Pointwise, others: &[Value]) -> Self {
+        Expr::record(operation, |t| {
+            let x = t.input(self.value);
+            let mut operands = Operands::from_elem(x.id, 1);
+            for &other in others {
+                operands.push(stretch_to(t, other, &x.shape)?);
+            }
             t.add(Op::Pointwise(op), &operands)
         })
     }
@@ -54,14 +68,6 @@ pub(crate) fn common_shape(t: &Tracer, inputs: &[Input], ignored: usize) -> Resu
             mistake.with_hint(format!("their first axes agree: to align those, use `.insert_axis(Axis({axis}))`"))
         }
         _ => mistake,
-    })
-}
-
-/// Refuses a shape that no array may have.
-pub(crate) fn within_limits(t: &Tracer, shape: &[usize]) -> Result<(), Mistake> {
-    check_limits(shape).map_err(|rule| {
-        let message = format!("the result of `{}` is too large", t.operation());
-        t.mistake(message, format!("its shape would be {shape:?}"), &[]).with_hint(rule)
     })
 }
 

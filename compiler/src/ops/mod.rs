@@ -3,9 +3,28 @@
 //! A public function is a thin typed shell around one that knows no Rust types, so little is compiled for each rank.
 
 mod broadcast;
+mod contract;
+mod create;
+mod leaves;
 mod operators;
+mod pad;
+mod pointwise;
+mod real;
+mod reduce;
+mod reshape;
+mod shape;
+mod slice;
 
+pub use contract::DotRank;
+pub use create::{arange, constant, scalar};
+pub use leaves::{map_leaves, ravel, unravel, zeros_like};
 pub use operators::Comparable;
+pub use pad::Boundary;
+pub use real::Real;
+pub use reduce::RemoveAxes;
+pub use reshape::{concatenate, stack};
+pub use shape::{Extent, IntoShape};
+pub use slice::Position;
 
 /// Keeps a public trait to the types that arraze implements it for.
 mod seal {

@@ -4,10 +4,10 @@ use std::{cmp::Ordering, iter, ops};
 
 use ndarray::{DimMax, Dimension};
 
-use super::{broadcast::stretch_to, seal::Sealed};
+use super::seal::Sealed;
 use crate::{
-    graph::{Op, Pointwise, Scalar, Shape},
-    trace::{Bits, Element, Expr, Integer, Max, Number, Operand, Value},
+    graph::{Pointwise, Scalar, Shape},
+    trace::{Bits, Element, Expr, Integer, Max, Number, Operand},
 };
 
 macro_rules! operators {
@@ -96,21 +96,8 @@ impl<T: Number, D: Dimension> iter::Sum for Expr<T, D> {
 impl<T: Element, D: Dimension> Expr<T, D> {
     /// A literal of this rank whose extents are all 1.
     #[track_caller]
-    pub(crate) fn unit(value: Scalar) -> Self {
+    pub(super) fn unit(value: Scalar) -> Self {
         Expr::record("lit", |t| Ok(t.builder().full(&Shape::from_elem(1, D::NDIM.unwrap_or(0)), value)))
-    }
-
-    /// `op` on this array and on others that broadcast to its shape.
-    #[track_caller]
-    pub(crate) fn pointwise_onto(self, operation: &'static str, op: Pointwise, others: &[Value]) -> Self {
-        Expr::record(operation, |t| {
-            let x = t.input(self.value);
-            let mut operands = vec![x.id];
-            for &other in others {
-                operands.push(stretch_to(t, other, &x.shape)?);
-            }
-            t.add(Op::Pointwise(op), &operands)
-        })
     }
 }
 

@@ -7,6 +7,7 @@ use ndarray::ArrayViewD;
 use super::Expr0;
 use crate::{
     graph::Native,
+    ops::Real,
     tree::{Arg, HostView},
 };
 
@@ -37,7 +38,7 @@ pub trait Bits: Element {}
 
 /// `f32` and `f64`.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a float type", note = "convert with `.cast::<f32>()`")]
-pub trait Float: Number {}
+pub trait Float: Number + Real<Mask = bool> {}
 
 macro_rules! elements {
     ($($($type:ident $variant:ident),* : $traits:tt;)*) => {$($(elements!(@ $type $variant $traits);)*)*};

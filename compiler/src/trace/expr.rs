@@ -43,8 +43,17 @@ impl<T: Element, D: Dimension> Expr<T, D> {
 
     /// The result of the user's call of `operation`, whose nodes `build` adds: see [`record`].
     #[track_caller]
-    pub(crate) fn record(operation: &'static str, mut build: impl FnMut(&mut Tracer) -> Result<Id, Mistake>) -> Self {
-        Expr::from_value(record(operation, Site::caller(), (T::DTYPE, D::NDIM), &mut build))
+    pub(crate) fn record(operation: &'static str, build: impl FnMut(&mut Tracer) -> Result<Id, Mistake>) -> Self {
+        Expr::record_at(operation, Site::caller(), build)
+    }
+
+    /// As `record`, from inside a closure, where the caller would be that closure.
+    pub(crate) fn record_at(
+        operation: &'static str,
+        site: Site,
+        mut build: impl FnMut(&mut Tracer) -> Result<Id, Mistake>,
+    ) -> Self {
+        Expr::from_value(record(operation, site, (T::DTYPE, D::NDIM), &mut build))
     }
 }
 

@@ -95,6 +95,11 @@ pub fn record(
 }
 
 impl Value {
+    /// Its element type and rank, as [`record`] takes them.
+    pub fn kind(self) -> (DType, Option<usize>) {
+        (self.dtype, Some(self.rank.into()))
+    }
+
     /// Its type. That of a value which cannot be used here is made up, and the mistake is kept.
     #[track_caller]
     pub fn ty(self) -> ArrayType {
