@@ -5,6 +5,7 @@ use crate::{
     graph::{Graph, Site},
     plan::{Passing, Plan},
     target::{Machine, Rewriting},
+    transform,
 };
 
 /// A graph after the passes that no device affects. The `host` device interprets it.
@@ -20,7 +21,8 @@ pub struct Optimised {
 
 /// Rewrites a traced graph.
 pub fn optimise(traced: &Graph, level: Rewriting) -> Result<Optimised> {
-    Ok(Optimised { graph: traced.pruned(), level, rules: Vec::new() })
+    let expanded = transform::expand(traced, &mut Graph::pruned)?;
+    Ok(Optimised { graph: expanded.pruned(), level, rules: Vec::new() })
 }
 
 /// Turns a rewritten graph into kernels for `machine`, given how each argument is passed.

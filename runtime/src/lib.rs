@@ -38,11 +38,13 @@ pub use arraze_compiler::tree::tree_macro as tree;
 pub use arraze_compiler::{
     error::{Error, ErrorKind, Result},
     ops::{Boundary, DotRank, Extent, IntoShape, Position, Real, RemoveAxes},
+    ops::{Loss, checkpoint, custom_jvp, custom_vjp, grad, hessian, hvp, jacobian, jvp, stop_gradient},
     ops::{arange, concatenate, constant, map_leaves, ravel, scalar, stack, unravel, zeros_like},
+    ops::{value_and_grad, vjp, vmap},
     target::{Rewriting, Target},
     trace::{Bits, Element, Float, Integer, Number, Operand, Rank},
     trace::{Expr, Expr0, Expr1, Expr2, Expr3, Expr4, Expr5, Expr6, ExprD},
-    tree::{Arg, Param, Signature, Static, Traceable, Tree, TreeOf},
+    tree::{Arg, Arrays, Differentiable, Param, Signature, Static, Traceable, Tree, TreeOf},
 };
 pub use ndarray;
 
@@ -56,10 +58,12 @@ pub use stats::Stats;
 /// All that a program needs, ndarray's prelude included. `Result` and `Error` stay out.
 pub mod prelude {
     pub use crate::{Arg, Element, Float, Integer, Number, Operand, Rank, Real, Tree, TreeOf};
+    pub use crate::{Arrays, Differentiable, checkpoint, custom_jvp, custom_vjp, stop_gradient};
     pub use crate::{Boundary, Extent, Static};
     pub use crate::{Device, DeviceArray, DeviceKind, Jit, OnDevice, OnHost, Rewriting, Target, download, tree};
     pub use crate::{Expr, Expr0, Expr1, Expr2, Expr3, Expr4, Expr5, Expr6, ExprD};
     pub use crate::{arange, concatenate, constant, map_leaves, ravel, scalar, stack, unravel, zeros_like};
+    pub use crate::{grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp, vmap};
     pub use ndarray::{DimMax, RemoveAxis, prelude::*};
 }
 

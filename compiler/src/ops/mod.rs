@@ -3,8 +3,11 @@
 //! A public function is a thin typed shell around one that knows no Rust types, so little is compiled for each rank.
 
 mod broadcast;
+mod closure;
 mod contract;
 mod create;
+mod custom;
+mod derivatives;
 mod leaves;
 mod operators;
 mod pad;
@@ -14,9 +17,12 @@ mod reduce;
 mod reshape;
 mod shape;
 mod slice;
+mod vmap;
 
 pub use contract::DotRank;
 pub use create::{arange, constant, scalar};
+pub use custom::{checkpoint, custom_jvp, custom_vjp};
+pub use derivatives::{Loss, grad, hessian, hvp, jacobian, jvp, stop_gradient, value_and_grad, vjp};
 pub use leaves::{map_leaves, ravel, unravel, zeros_like};
 pub use operators::Comparable;
 pub use pad::Boundary;
@@ -25,6 +31,7 @@ pub use reduce::RemoveAxes;
 pub use reshape::{concatenate, stack};
 pub use shape::{Extent, IntoShape};
 pub use slice::Position;
+pub use vmap::vmap;
 
 /// Keeps a public trait to the types that arraze implements it for.
 mod seal {

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     error::{ErrorKind, Report},
-    graph::{ArrayType, Builder, DType, Id, Op, Scalar, Shape, Site, check_limits},
+    graph::{ArrayType, Builder, DType, Id, MAX_RANK, Op, Scalar, Shape, Site, check_limits},
 };
 
 /// One call of an operation, at one place in the user's program.
@@ -92,6 +92,12 @@ pub fn record(
         tracer.value(id)
     });
     recorded.unwrap_or(Value { node: None, site, dtype, rank: rank.unwrap_or(0) as u8 })
+}
+
+/// An array of about this type for tracing to go on with, after a mistake has been kept.
+pub fn stand_in(ty: &ArrayType, site: Site) -> Value {
+    let kind = (ty.dtype, Some(ty.rank().min(MAX_RANK)));
+    record("", site, kind, &mut |tracer| Err(tracer.mistake("an earlier mistake", "", &[]).with_shape(&ty.shape)))
 }
 
 impl Value {

@@ -2,7 +2,7 @@
 
 use std::array;
 
-use super::{Arg, Flat, Leaf, Names, Parts, Place, Tree, TreeOf};
+use super::{Arg, Arrays, Differentiable, Flat, Leaf, Names, Parts, Place, Tree, TreeOf};
 use crate::trace::Value;
 
 /// Declares a `Clone` struct of up to 32 named fields to be a tree.
@@ -58,6 +58,13 @@ macro_rules! tree {
 
         impl<T, $($A: $crate::tree::TreeOf<T>),*> $crate::tree::TreeOf<T> for $crate::tree!(@type $kind $($A),*) {}
 
+        impl<$($A: $crate::tree::Differentiable),*> $crate::tree::Differentiable
+            for $crate::tree!(@type $kind $($A),*) {}
+
+        impl<$($A: $crate::tree::Arrays),*> $crate::tree::Arrays for $crate::tree!(@type $kind $($A),*) {
+            type Row = $crate::tree!(@type $kind $($A::Row),*);
+        }
+
         #[allow(unused_variables, reason = "`()` has no field")]
         impl<$($X, $A: $crate::tree::Arg<$X>),*> $crate::tree::Arg<$crate::tree!(@type $kind $($X),*)>
             for $crate::tree!(@type $kind $($A),*)
@@ -108,6 +115,12 @@ impl<A: Tree, const N: usize> Tree for [A; N] {
 
 impl<T, A: TreeOf<T>, const N: usize> TreeOf<T> for [A; N] {}
 
+impl<A: Differentiable, const N: usize> Differentiable for [A; N] {}
+
+impl<A: Arrays, const N: usize> Arrays for [A; N] {
+    type Row = [A::Row; N];
+}
+
 impl<X, A: Arg<X>, const N: usize> Arg<[X; N]> for [A; N] {
     fn lend<'a>(this: &'a Self, flat: &mut Flat<Leaf<'a>>) {
         this.iter().for_each(|item| A::lend(item, flat));
@@ -144,6 +157,12 @@ impl<A: Tree> Tree for Vec<A> {
 }
 
 impl<T, A: TreeOf<T>> TreeOf<T> for Vec<A> {}
+
+impl<A: Differentiable> Differentiable for Vec<A> {}
+
+impl<A: Arrays> Arrays for Vec<A> {
+    type Row = Vec<A::Row>;
+}
 
 impl<X, A: Arg<X>> Arg<Vec<X>> for Vec<A> {
     fn lend<'a>(this: &'a Self, flat: &mut Flat<Leaf<'a>>) {

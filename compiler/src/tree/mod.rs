@@ -11,7 +11,7 @@ mod composite;
 mod signature;
 mod structure;
 
-use ndarray::Dimension;
+use ndarray::{Dimension, RemoveAxis};
 
 pub use arg::{Arg, DeviceData, HostData, HostView, Leaf, flatten};
 pub use composite::tree_macro;
@@ -19,7 +19,7 @@ pub(crate) use signature::parameter_names;
 pub use signature::{Param, Signature, Static, Traceable};
 pub use structure::{Flat, Names, Parts, Structure};
 
-use crate::trace::{Element, Expr, Value};
+use crate::trace::{Element, Expr, Float, Value};
 
 /// Where the arrays of a tree are. It lets the runtime add its array types to traits that the compiler declares.
 pub trait Place {
@@ -55,6 +55,23 @@ pub trait Tree: Clone {
 #[diagnostic::on_unimplemented(message = "`{Self}` is not made of `Expr`s of `{T}` alone")]
 pub trait TreeOf<T>: Tree {}
 
+/// A tree of floats.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no derivative: only `Expr`s of `f32` and `f64`, and trees of them, do",
+    note = "let the closure capture integers and masks, or convert them with `.cast::<f32>()`"
+)]
+pub trait Differentiable: Tree {}
+
+/// A tree whose arrays share their first axis: a table, whose rows are trees too.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no first axis to run along",
+    note = "let the closure capture it"
+)]
+pub trait Arrays: Tree {
+    /// The tree with one axis less.
+    type Row: Tree;
+}
+
 impl<T: Element, D: Dimension> Tree for Expr<T, D> {
     type Stacked = Expr<T, D::Larger>;
     type In<P: Place> = P::Array<T, D>;
@@ -77,6 +94,14 @@ impl<T: Element, D: Dimension> Tree for Expr<T, D> {
 }
 
 impl<T: Element, D: Dimension> TreeOf<T> for Expr<T, D> {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Float, D: Dimension> Differentiable for Expr<T, D> {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Element, D: RemoveAxis> Arrays for Expr<T, D> {
+    type Row = Expr<T, D::Smaller>;
+}
 
 /// The values in a tree, and its structure.
 pub fn disassemble<X: Tree>(tree: &X) -> Flat<Value> {

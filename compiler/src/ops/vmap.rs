@@ -1,0 +1,69 @@
+//! Functions of one row, applied to all.
+
+use ndarray::Dimension;
+
+use super::closure::{Call, on_leaves};
+use crate::{
+    graph::{ArrayType, RegionKind},
+    trace::{Element, Expr, Expr0, Input, Value},
+    tree::{Arrays, Flat, Tree, disassemble, reassemble},
+};
+
+/// Applies `f` to each row, in parallel, and stacks the results.
+///
+/// The arrays of `rows` share their first axis. What `f` captures, and all that it computes from that alone, is shared
+/// by the rows and computed once. Rows are not looped over: a `dot` for each row becomes one matrix product.
+#[track_caller]
+pub fn vmap<X: Arrays, Y: Tree>(rows: X, f: impl Fn(X::Row) -> Y) -> Y::Stacked {
+    let rows = disassemble(&rows);
+    let stacked = Call::of("vmap").map_rows(&rows.leaves, &on_leaves(&rows.structure, f));
+    reassemble(&stacked.structure, stacked.leaves)
+}
+
+impl<T: Element, D: Dimension> Expr<T, D> {
+    /// Applies a function of one element to each: a [`vmap`] along every axis.
+    #[track_caller]
+    pub fn mapv<U: Element>(self, f: impl Fn(Expr0<T>) -> Expr0<U>) -> Expr<U, D> {
+        let element = disassemble(&self).structure;
+        Expr::from_value(Call::of("mapv").map_elements(self.value, &on_leaves(&element, f)).leaves[0])
+    }
+}
+
+impl Call {
+    pub(super) fn map_rows(self, arrays: &[Value], f: &dyn Fn(Vec<Value>) -> Flat<Value>) -> Flat<Value> {
+        let count = self.count_rows(arrays).unwrap_or(1);
+        let row = |ty: &ArrayType| ArrayType::new(ty.dtype, ty.shape.get(1..).unwrap_or_default());
+        let closure = self.trace(&self.types(arrays).iter().map(row).collect::<Vec<_>>(), 0, f);
+        let mut stacked = closure.results.clone();
+        stacked.iter_mut().for_each(|ty| ty.shape.insert(0, count));
+        let leaves = self.region(RegionKind::Vmap, &closure, [arrays, &[]], &stacked).into();
+        Flat { leaves, structure: closure.structure }
+    }
+
+    fn map_elements(self, array: Value, f: &dyn Fn(Vec<Value>) -> Flat<Value>) -> Flat<Value> {
+        match self.types(&[array])[0].rank() {
+            0 => f(vec![array]),
+            _ => self.map_rows(&[array], &|row| self.map_elements(row[0], f)),
+        }
+    }
+
+    fn count_rows(self, arrays: &[Value]) -> Option<usize> {
+        self.inspect(|t| {
+            let arrays: Vec<Input> = arrays.iter().map(|&array| t.input(array)).collect();
+            let hint = "let the closure capture what all rows share";
+            let no_rows = format!("`{}` has no rows to run along", t.operation());
+            let Some(first) = arrays.first() else { return Err(t.mistake(no_rows, "it was given no array", &[])) };
+            if let Some(scalar) = arrays.iter().find(|array| array.rank() == 0) {
+                return Err(t.mistake(no_rows, format!("{scalar} has no axis"), &[scalar]).with_hint(hint));
+            }
+            match arrays.iter().find(|array| array.shape[0] != first.shape[0]) {
+                None => Ok(first.shape[0]),
+                Some(other) => {
+                    let message = format!("the arrays given to `{}` differ in their number of rows", t.operation());
+                    let label = format!("{first} and {other}: {} against {}", first.shape[0], other.shape[0]);
+                    Err(t.mistake(message, label, &[first, other]).with_hint(hint))
+                }
+            }
+        })
+    }
+}

@@ -1,0 +1,154 @@
+//! Applies users' own derivative rules.
+//!
+//! A linear function is its own derivative, so a linear rule is applied by differentiating it at zero. That way it gains
+//! symbolic zeros and the guard against untaken branches, and whatever it is written with, it can be transposed.
+
+use super::{
+    algebra::{Flow, instantiate},
+    has_regions,
+    jvp::{Dual, Mode, push},
+};
+use crate::{
+    error::{Error, ErrorKind, Report, Result},
+    graph::{Body, Builder, Graph, Id, Op, Pointwise, Reducer, RegionKind, Rule, Site},
+};
+
+/// The tangents of `outputs`, the results of `body` on `operands`, by `rule`.
+pub fn tangents(
+    builder: &mut Builder,
+    body: &Body,
+    rule: &Rule,
+    operands: &[Dual],
+    outputs: &[Id],
+    mode: Mode,
+) -> Result<Vec<Option<Flow>>> {
+    let (inputs, captures) = operands.split_at(body.parameters().len());
+    let (arguments, captured) = inputs.split_at(body.arity());
+    if captured.iter().any(|value| value.tangent.is_some()) {
+        return Err(refusal(
+            "a function with its own derivative rule captures a value that is being differentiated",
+            (builder.site, "the rule says nothing of that value"),
+            "pass the value as part of the argument, or through `stop_gradient`",
+        ));
+    }
+    if arguments.iter().all(|value| value.tangent.is_none()) {
+        return Ok(Vec::new());
+    }
+    match (rule, mode) {
+        (Rule::Forward(rule), _) => {
+            let point = [&Dual::values(arguments), outputs].concat();
+            if let Some(site) = nonlinearity(rule, point.len()) {
+                return Err(refusal(
+                    "the rule given to `custom_jvp` is not linear in its tangent",
+                    (site, "doubling the tangent does not double this"),
+                    "a tangent may be added to another, rearranged, summed, and scaled by what does not depend on it",
+                ));
+            }
+            let seeds: Vec<_> = arguments.iter().map(|x| x.tangent).collect();
+            apply_linear(builder, rule, &point, &seeds, &Dual::values(captures), mode)
+        }
+        (Rule::Reverse(_), Mode::Reverse) => {
+            let seeds = arguments.iter().map(|x| x.instantiate(builder)).collect();
+            let operands = [Dual::values(operands), outputs.to_vec(), seeds].concat();
+            let tangents = builder.region(RegionKind::Pullback(rule.clone()), body, &operands);
+            Ok(tangents.into_iter().map(|id| Some(id.into())).collect())
+        }
+        (Rule::Reverse(_), Mode::Forward) => Err(refusal(
+            "`custom_vjp` has no forward mode",
+            (builder.site, "a `jvp` passes through this"),
+            "`custom_jvp` serves both modes",
+        )),
+        (Rule::TooDeep, _) => Err(refusal(
+            "this derivative is of too high an order for rules that call each other",
+            (builder.site, "its rule lies too deep inside other rules"),
+            "a rule that uses the function's result, which it is given, serves every order",
+        )),
+    }
+}
+
+/// The cotangents of a function's arguments, by its `rule`. `point` is the arguments, then the results.
+pub fn cotangents(
+    builder: &mut Builder,
+    rule: &Body,
+    point: &[Id],
+    seeds: &[Option<Flow>],
+    captures: &[Id],
+) -> Result<Vec<Option<Flow>>> {
+    if !has_regions(rule) && nonlinearity(rule, point.len()).is_none() {
+        return apply_linear(builder, rule, point, seeds, captures, Mode::Forward);
+    }
+    // A pullback need not be linear: it may clip a gradient.
+    let masked = seeds.iter().flatten().any(|seed| seed.masked);
+    let types = rule.parameters()[point.len()..].iter().map(|&id| &rule[id].ty);
+    let seeds: Vec<Id> = seeds.iter().zip(types).map(|(&seed, ty)| instantiate(builder, seed, ty)).collect();
+    let results = builder.inline(rule, &[point, &seeds, captures].concat());
+    Ok(results.into_iter().map(|id| Some(Flow { id, masked })).collect())
+}
+
+fn apply_linear(
+    builder: &mut Builder,
+    rule: &Body,
+    point: &[Id],
+    seeds: &[Option<Flow>],
+    captures: &[Id],
+    mode: Mode,
+) -> Result<Vec<Option<Flow>>> {
+    let linear = &rule.parameters()[point.len()..rule.arity()];
+    let zeros: Vec<Id> = linear.iter().map(|&id| instantiate(builder, None, &rule[id].ty)).collect();
+    let tangents = point.iter().map(|_| None).chain(seeds.iter().copied());
+    let arguments = Dual::seed(&[point, &zeros, captures].concat(), tangents);
+    Ok(push(builder.graph, rule, &arguments, rule.results().len(), mode)?.iter().map(|y| y.tangent).collect())
+}
+
+/// How a value in a rule depends on the tangents.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Degree {
+    Zero,
+    Constant,
+    Linear,
+}
+
+/// The first place where `rule` is not linear in its arguments from `first` on. Regions within it are trusted.
+fn nonlinearity(rule: &Body, first: usize) -> Option<Site> {
+    let graph: &Graph = rule;
+    let mut degrees: Vec<Degree> = Vec::new();
+    for (_, node) in graph.nodes() {
+        let operands: Vec<Degree> = node.operands.iter().map(|id| degrees[id.index()]).collect();
+        let degree = match node.op {
+            Op::Parameter(number) if (first..rule.arity()).contains(&number) => Some(Degree::Linear),
+            _ => degree(&node.op, &operands),
+        };
+        let Some(degree) = degree else { return Some(node.site) };
+        degrees.push(degree);
+    }
+    graph.results().iter().find(|id| degrees[id.index()] == Degree::Constant).map(|&id| graph[id].site)
+}
+
+fn degree(op: &Op, operands: &[Degree]) -> Option<Degree> {
+    use {Degree::*, Pointwise::*};
+    let sum =
+        |terms: &[Degree]| terms.iter().copied().max().filter(|&most| most != Linear || !terms.contains(&Constant));
+    let product = |a: Degree, b: Degree| match a.min(b) {
+        Zero => Some(Zero),
+        Constant => Some(a.max(b)),
+        Linear => None,
+    };
+    match (op, operands) {
+        (Op::Literal(value), _) if value.to_f64() == 0.0 => Some(Zero),
+        (Op::Pointwise(Neg | Add | Sub | Barrier) | Op::Reduce(Reducer::Sum, _), _) => sum(operands),
+        (Op::View(_) | Op::Concatenate(_) | Op::Update(_), _) => sum(operands),
+        (Op::Pointwise(Cast(dtype)), _) if dtype.is_float() => sum(operands),
+        (Op::Pointwise(Select), [_, branches @ ..]) => sum(branches),
+        (Op::Pointwise(Mul | MulOrZero) | Op::Contract(_), &[a, b]) | (Op::Pointwise(Div), &[a, b @ Constant]) => {
+            product(a, b)
+        }
+        (Op::Pointwise(Fma), &[a, b, c]) => sum(&[product(a, b)?, c]),
+        _ if !operands.contains(&Linear) => Some(Constant),
+        (Op::Region(_) | Op::Output(..), _) => Some(Linear),
+        _ => None,
+    }
+}
+
+fn refusal(message: &str, (site, label): (Site, &str), note: &str) -> Error {
+    Report::new(ErrorKind::Trace, message).with_label(site, label).with_note(note).into()
+}

@@ -1,0 +1,170 @@
+//! Forward mode: carries a tangent along with each value.
+//!
+//! `v1 = sin v0` gains `d1 = mul d0 (cos v0)`. A tangent that is zero stays symbolic, and none is made for a value that
+//! does not reach a differentiated result. Tangents meet only linear operations, so that `transpose` can reverse them.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::{
+    Values,
+    algebra::{Flow, Sheet, instantiate},
+    custom, derivatives, function, signature, sweep,
+};
+use crate::{
+    error::Result,
+    graph::{Body, Builder, Contraction, Graph, Id, Node, Op, Pointwise, Region, RegionKind},
+};
+
+/// A value and its tangent.
+#[derive(Clone, Copy, Debug)]
+pub struct Dual {
+    pub value: Id,
+    pub tangent: Option<Flow>,
+}
+
+impl Dual {
+    /// `values`, the first of which have these tangents. The others are constant.
+    pub fn seed(values: &[Id], tangents: impl IntoIterator<Item = Option<Flow>>) -> Vec<Dual> {
+        let mut tangents = tangents.into_iter();
+        values.iter().map(|&value| Dual { value, tangent: tangents.next().flatten() }).collect()
+    }
+
+    pub fn values(duals: &[Dual]) -> Vec<Id> {
+        duals.iter().map(|dual| dual.value).collect()
+    }
+
+    /// The node for its tangent, zero or not.
+    pub fn instantiate(self, builder: &mut Builder) -> Id {
+        let ty = builder.ty(self.value).clone();
+        instantiate(builder, self.tangent, &ty)
+    }
+}
+
+/// What becomes of the tangents.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// They are computed.
+    Forward,
+    /// They are transposed.
+    Reverse,
+}
+
+/// The tangents of the results of `body` at `inputs`, the first of which have the tangents `seeds`.
+pub fn forward(builder: &mut Builder, body: &Graph, inputs: &[Id], seeds: &[Id]) -> Result<Vec<Id>> {
+    let arguments = Dual::seed(inputs, seeds.iter().map(|&seed| Some(seed.into())));
+    let results = push(builder.graph, body, &arguments, body.results().len(), Mode::Forward)?;
+    Ok(results.into_iter().map(|result| result.instantiate(builder)).collect())
+}
+
+/// The function from the parameters of `body`, then its arguments' tangents, to its first `wanted` results' tangents.
+///
+/// It is linear in the tangents, and made to be transposed.
+pub fn linearize(body: &Body, wanted: usize) -> Result<Graph> {
+    let inputs = signature(body);
+    function(inputs.iter().chain(&inputs[..body.arity()]).cloned(), |graph, parameters| {
+        let (values, seeds) = parameters.split_at(inputs.len());
+        let arguments = Dual::seed(values, seeds.iter().map(|&seed| Some(seed.into())));
+        let results = push(graph, body, &arguments, wanted, Mode::Reverse)?;
+        Ok(results[..wanted].iter().map(|y| y.instantiate(&mut graph.at(graph[y.value].site))).collect())
+    })
+}
+
+/// Adds to `graph` the results of `function` on `arguments`, and the tangents of the first `wanted`.
+pub fn push(graph: &mut Graph, function: &Graph, arguments: &[Dual], wanted: usize, mode: Mode) -> Result<Vec<Dual>> {
+    let matters = influences(function, &function.results()[..wanted]);
+    sweep(function, arguments, |id, node, operands| {
+        let varies = matters[id.index()] && operands.iter().any(|operand| operand.tangent.is_some());
+        let inputs: SmallVec<[Id; 4]> = operands.iter().map(|operand| operand.value).collect();
+        if let Op::Region(region) = &node.op {
+            let outputs = graph.at(node.site).region(region.kind.clone(), &region.body, &inputs);
+            let builder = &mut graph.at(node.site.derivative());
+            let tangents = if varies { through_region(builder, region, operands, &outputs, mode)? } else { Vec::new() };
+            return Ok(Values::from(Dual::seed(&outputs, tangents)));
+        }
+        let value = graph.at(node.site).add(node.op.clone(), &inputs);
+        Ok(smallvec![Dual { value, tangent: if varies { tangent(graph, node, value, operands, mode) } else { None } }])
+    })
+}
+
+/// For each node, whether a change in its operands can change the tangent of one of `results`.
+fn influences(graph: &Graph, results: &[Id]) -> Vec<bool> {
+    let mut matters = vec![false; graph.nodes().len()];
+    results.iter().for_each(|result| matters[result.index()] = true);
+    for (id, node) in graph.nodes().rev() {
+        matters[id.index()] &= match node.op {
+            Op::Region(_) => true,
+            Op::Pointwise(op) if derivatives::is_flat(op) => false,
+            _ => node.ty.dtype.is_float() && !node.ty.is_empty(),
+        };
+        if matters[id.index()] {
+            node.operands.iter().for_each(|operand| matters[operand.index()] = true);
+        }
+    }
+    matters
+}
+
+/// The tangent of `value`, which is `node` on `operands`.
+fn tangent(graph: &mut Graph, node: &Node, value: Id, operands: &[Dual], mode: Mode) -> Option<Flow> {
+    let sheet = &Sheet::new(graph, node.site.derivative());
+    let y = sheet.term(value);
+    let operands: SmallVec<[_; 3]> = operands.iter().map(|x| (sheet.term(x.value), sheet.linear(x.tangent))).collect();
+    let dy = match (&node.op, &operands[..]) {
+        // In reverse it is the cotangents that pass through the `select`, and what follows it pays nothing.
+        (&Op::Pointwise(op), _) => {
+            derivatives::pointwise(op, y, &operands).mask_if(op == Pointwise::Select && mode == Mode::Forward)
+        }
+        (Op::View(view), &[(_, dx)]) => dx.view(view.clone()),
+        (Op::Concatenate(_) | Op::Update(_), _) => {
+            sheet.join(node.op.clone(), operands.iter().map(|&(x, dx)| (dx, x.ty())))
+        }
+        (Op::Reduce(..), &[(x, dx)]) if x.ty().is_empty() => dx.zero(),
+        (Op::Reduce(reducer, axes), &[operand]) => derivatives::reduction(sheet, *reducer, axes, y, operand),
+        (Op::Contract(Contraction { left, right, result }), &[(a, da), (b, db)]) => {
+            da.contract(left, b, right, result) + db.contract(right, a, left, result)
+        }
+        (op, _) => unreachable!("`{op}` has no derivative"),
+    };
+    dy.flow
+}
+
+fn through_region(
+    builder: &mut Builder,
+    region: &Region,
+    operands: &[Dual],
+    outputs: &[Id],
+    mode: Mode,
+) -> Result<Vec<Option<Flow>>> {
+    let body = &region.body;
+    match (&region.kind, mode) {
+        (RegionKind::Custom(rule), _) => custom::tangents(builder, body, rule, operands, outputs, mode),
+        (RegionKind::Checkpoint, Mode::Forward) => checkpoint_of_tangents(builder, body, operands),
+        // Behind barriers the body is new work, which transposition places where the cotangent needs it.
+        (RegionKind::Checkpoint, Mode::Reverse) => {
+            let behind_barrier = |x: &Dual| Dual { value: builder.apply(Pointwise::Barrier, &[x.value]), ..*x };
+            let arguments: Vec<Dual> = operands.iter().map(behind_barrier).collect();
+            Ok(push(builder.graph, body, &arguments, outputs.len(), mode)?.iter().map(|y| y.tangent).collect())
+        }
+        _ => unreachable!("inner regions are expanded first"),
+    }
+}
+
+/// Forward mode stores nothing, but a gradient around it would, so the tangents of a checkpoint are a checkpoint too.
+fn checkpoint_of_tangents(builder: &mut Builder, body: &Body, operands: &[Dual]) -> Result<Vec<Option<Flow>>> {
+    let seeds = operands.iter().filter_map(|operand| Some(operand.tangent?.id));
+    let inputs: Vec<Id> = operands.iter().map(|operand| operand.value).chain(seeds).collect();
+    let mut inner = Vec::new();
+    let tangents = function(inputs.iter().map(|&id| (builder.ty(id).clone(), builder.site)), |graph, parameters| {
+        let (values, seeds) = parameters.split_at(operands.len());
+        let arguments = Dual::seed(values, renamed(operands, seeds));
+        inner = push(graph, body, &arguments, body.results().len(), Mode::Forward)?;
+        Ok(inner.iter().filter_map(|y| Some(y.tangent?.id)).collect())
+    })?;
+    let outputs = builder.region(RegionKind::Checkpoint, &Body::new(tangents, inputs.len()), &inputs);
+    Ok(renamed(&inner, &outputs))
+}
+
+/// The tangents of `duals`, with `ids` as the nodes of those that are not zero.
+fn renamed(duals: &[Dual], ids: &[Id]) -> Vec<Option<Flow>> {
+    let mut ids = ids.iter().copied();
+    duals.iter().map(|dual| dual.tangent.and_then(|flow| Some(Flow { id: ids.next()?, ..flow }))).collect()
+}

@@ -1,0 +1,143 @@
+//! Expands regions: derivatives and maps become ordinary nodes.
+//!
+//! `vjp { v1 = sin v0; return v1 } x dy` becomes `mul dy (cos x)`.
+//!
+//! Regions are expanded innermost first, so a transformation meets only primitives and has one rule for each. A body is
+//! stabilised before it is differentiated, since no rule could repair the gradient of the naive form afterwards.
+//! Checkpoints and users' rules matter to every derivative around them, so they pass through and are dissolved last.
+//!
+//! Each transformation is one sweep. The only recursion is over the nesting of regions.
+//!
+//! Limits: a formula is not stabilised for a derivative across the edge of a checkpoint or of a user's rule.
+
+mod algebra;
+mod custom;
+mod derivatives;
+mod jvp;
+mod transpose;
+mod vmap;
+
+use std::borrow::Cow;
+
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+
+use crate::{
+    error::Result,
+    graph::{ArrayType, Body, Builder, Graph, Id, Node, Op, Region, RegionKind, Rule, Site},
+};
+
+/// The same function with no region in it. `stabilise` rewrites each body that is about to be differentiated.
+pub fn expand<'g>(graph: &'g Graph, stabilise: &mut dyn FnMut(&Graph) -> Graph) -> Result<Cow<'g, Graph>> {
+    if !has_regions(graph) {
+        return Ok(Cow::Borrowed(graph));
+    }
+    let expanded = Expander { stabilise, stabilised: FxHashMap::default() }.expanded(graph)?;
+    Ok(Cow::Owned(if has_regions(&expanded) { dissolved(&expanded)? } else { expanded }))
+}
+
+struct Expander<'s> {
+    stabilise: &'s mut dyn FnMut(&Graph) -> Graph,
+    /// A value and its derivatives share a body. Rewriting it once also makes them share their nodes.
+    stabilised: FxHashMap<Body, Body>,
+}
+
+impl Expander<'_> {
+    /// `graph` with no regions but checkpoints and users' rules, in which the same holds.
+    fn expanded(&mut self, graph: &Graph) -> Result<Graph> {
+        replace_regions(graph, |builder, Region { kind, body }, operands| {
+            let (inputs, seeds) = operands.split_at(body.parameters().len());
+            Ok(match kind {
+                RegionKind::Call => builder.inline(&*self.stabilised(body)?, inputs),
+                RegionKind::Jvp => jvp::forward(builder, &*self.stabilised(body)?, inputs, seeds)?,
+                RegionKind::Vjp => transpose::reverse(builder, &self.stabilised(body)?, inputs, seeds)?,
+                RegionKind::Vmap => vmap::map_rows(builder, &self.body(body)?, inputs)?,
+                RegionKind::Checkpoint => builder.region(RegionKind::Checkpoint, &self.stabilised(body)?, inputs),
+                RegionKind::Custom(rule) => {
+                    let rule = match rule {
+                        Rule::Forward(rule) => Rule::Forward(self.body(rule)?),
+                        Rule::Reverse(rule) => Rule::Reverse(self.body(rule)?),
+                        Rule::TooDeep => Rule::TooDeep,
+                    };
+                    builder.region(RegionKind::Custom(rule), &self.body(body)?, operands)
+                }
+                RegionKind::Pullback(_) => unreachable!("transposition consumes every pullback"),
+            })
+        })
+    }
+
+    fn body(&mut self, body: &Body) -> Result<Body> {
+        Ok(if has_regions(body) { Body::new(self.expanded(body)?, body.arity()) } else { body.clone() })
+    }
+
+    fn stabilised(&mut self, body: &Body) -> Result<Body> {
+        if !self.stabilised.contains_key(body) {
+            let expanded = self.body(body)?;
+            self.stabilised.insert(body.clone(), Body::new((self.stabilise)(&expanded), body.arity()));
+        }
+        Ok(self.stabilised[body].clone())
+    }
+}
+
+/// `graph` with each checkpoint and each user's rule replaced by its body.
+fn dissolved(graph: &Graph) -> Result<Graph> {
+    replace_regions(graph, |builder, region, operands| Ok(builder.inline(&dissolved(&region.body)?, operands)))
+}
+
+fn has_regions(graph: &Graph) -> bool {
+    graph.nodes().any(|(_, node)| matches!(node.op, Op::Region(_)))
+}
+
+/// A copy of `graph` in which `replace` gives the results of each region.
+fn replace_regions(
+    graph: &Graph,
+    mut replace: impl FnMut(&mut Builder, &Region, &[Id]) -> Result<Vec<Id>>,
+) -> Result<Graph> {
+    let replaced = function(signature(graph), |copy, parameters| {
+        sweep(graph, parameters, |_, node, operands| match &node.op {
+            Op::Region(region) => replace(&mut copy.at(node.site), region, operands).map(Values::from),
+            op => Ok(smallvec![copy.at(node.site).add(op.clone(), operands)]),
+        })
+    })?;
+    Ok(replaced.pruned())
+}
+
+/// What a sweep makes of a node: one value, or one for each result of a region.
+type Values<V> = SmallVec<[V; 1]>;
+
+/// Evaluates `function` on values of any kind. `visit` sees each live node but the parameters and regions' outputs.
+fn sweep<V: Copy>(
+    function: &Graph,
+    arguments: &[V],
+    mut visit: impl FnMut(Id, &Node, &[V]) -> Result<Values<V>>,
+) -> Result<Vec<V>> {
+    let mut values: Vec<Values<V>> = Vec::with_capacity(function.nodes().len());
+    for ((id, node), uses) in function.nodes().zip(function.use_counts()) {
+        values.push(match node.op {
+            _ if uses == 0 => Values::new(),
+            Op::Parameter(number) => smallvec![arguments[number]],
+            Op::Output(number, _) => smallvec![values[node.operands[0].index()][number]],
+            _ => {
+                let operands: SmallVec<[V; 4]> = node.operands.iter().map(|id| values[id.index()][0]).collect();
+                visit(id, node, &operands)?
+            }
+        });
+    }
+    Ok(function.results().iter().map(|id| values[id.index()][0]).collect())
+}
+
+/// A new graph with these parameters, to which `build` adds the results.
+fn function(
+    parameters: impl IntoIterator<Item = (ArrayType, Site)>,
+    build: impl FnOnce(&mut Graph, &[Id]) -> Result<Vec<Id>>,
+) -> Result<Graph> {
+    let mut graph = Graph::default();
+    let parameters: Vec<Id> = parameters.into_iter().map(|(ty, site)| graph.add_parameter(ty, site)).collect();
+    let results = build(&mut graph, &parameters)?;
+    graph.set_results(results);
+    Ok(graph)
+}
+
+fn signature(graph: &Graph) -> Vec<(ArrayType, Site)> {
+    graph.parameters().iter().map(|&id| (graph[id].ty.clone(), graph[id].site)).collect()
+}
