@@ -24,6 +24,7 @@ mod dispatch;
 mod download;
 mod engine;
 mod explain;
+pub mod io;
 mod jit;
 mod layout;
 #[allow(unsafe_code, reason = "it calls the driver")]

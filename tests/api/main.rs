@@ -1,3 +1,7 @@
 //! Tests of the public API, in one binary so that they link once and share built programs.
 
+mod benchmark;
+mod examples;
+mod npy;
 mod support;
+mod tables;

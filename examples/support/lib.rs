@@ -1,0 +1,75 @@
+//! What the examples share: their common options, the user's data, progress bars and plots.
+
+pub mod plot;
+mod table;
+
+use std::process::ExitCode;
+
+use arraze::prelude::*;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+pub use table::{Table, is_npy};
+
+/// A failure is a message for the user.
+pub type Result<T = (), E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
+
+/// The option that every example has.
+#[derive(clap::Args)]
+pub struct DeviceOption {
+    /// Where to run: auto, cpu, gpu, gpu:1 or host [default: $ARRAZE_DEVICE, or else auto]
+    #[arg(long)]
+    device: Option<String>,
+}
+
+impl DeviceOption {
+    /// Opens the device, and says which it is.
+    pub fn open(&self) -> Result<Device> {
+        let device = self.device.as_deref().map_or_else(Device::auto, Device::open)?;
+        println!("device   {device}");
+        Ok(device)
+    }
+}
+
+/// The floats to compute with.
+#[derive(Clone, Copy, clap::ValueEnum)]
+#[allow(missing_docs, reason = "each is the Rust type of that name")]
+pub enum Precision {
+    F32,
+    F64,
+}
+
+/// `f32` or `f64`. The examples keep their data in `f64`, and round it on its way to the device.
+pub trait Precise: Float + Into<f64> {
+    /// The distance from 1 to the next number.
+    const EPSILON: f64;
+}
+
+impl Precise for f32 {
+    const EPSILON: f64 = f32::EPSILON as f64;
+}
+
+impl Precise for f64 {
+    const EPSILON: f64 = f64::EPSILON;
+}
+
+/// A bar on the terminal that disappears when it is dropped. Elsewhere it draws nothing.
+pub fn progress_bar(label: &str, steps: usize) -> ProgressBar {
+    let style = ProgressStyle::with_template("{prefix:8} {bar:30} {pos}/{len} {msg}").expect("the template is valid");
+    ProgressBar::new(steps as u64).with_style(style).with_prefix(label.to_owned()).with_finish(ProgressFinish::AndClear)
+}
+
+/// A draw from the standard normal distribution, by the Box-Muller transform.
+pub fn normal(rng: &mut fastrand::Rng) -> f64 {
+    (-2.0 * (1.0 - rng.f64()).ln()).sqrt() * (std::f64::consts::TAU * rng.f64()).cos()
+}
+
+/// Ends `main`, printing an error as a message and not as a Rust value.
+pub fn exit(outcome: Result) -> ExitCode {
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {}", error.to_string().trim_start_matches("error: "));
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! From the bytes of a file to rows of cells: the encoding, the line ends and the separator.
+
+use std::io;
+
+use csv::{ReaderBuilder, StringRecord};
+
+use super::number::is_number;
+use crate::io::invalid;
+
+/// In order of preference, since commas and spaces also occur inside numbers. A space stands for any run of blanks.
+const SEPARATORS: [u8; 5] = *b"\t;|, ";
+/// How many rows the choice of separator rests on.
+const SAMPLE_ROWS: usize = 200;
+
+/// A row in which some cell is not blank.
+pub struct Row {
+    /// Where it starts in the file, counting from 1.
+    pub line: usize,
+    cells: StringRecord,
+}
+
+impl Row {
+    /// A cell without the blanks and quotes around it. Beyond the row's end it is empty.
+    pub fn cell(&self, column: usize) -> &str {
+        let cell = self.cells.get(column).unwrap_or_default().trim();
+        // The reader leaves the quotes of a cell that starts with a space.
+        cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"')).map_or(cell, str::trim)
+    }
+
+    /// The cells that are not empty, each with its column.
+    pub fn filled(&self) -> impl DoubleEndedIterator<Item = (usize, &str)> {
+        (0..self.cells.len()).map(|column| (column, self.cell(column))).filter(|(_, cell)| !cell.is_empty())
+    }
+
+    /// The number of cells, less the empty ones at the end.
+    pub fn width(&self) -> usize {
+        self.filled().next_back().map_or(0, |(column, _)| column + 1)
+    }
+
+    /// An error about one cell.
+    pub fn error(&self, column: usize, problem: impl std::fmt::Display) -> io::Error {
+        invalid(format!("line {}, column {}: {problem}", self.line, column + 1))
+    }
+}
+
+/// The text of a file, with `\n` for line ends and with comments blanked, so that lines keep their numbers.
+pub fn decode(bytes: &[u8]) -> io::Result<String> {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<u16> = bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]])).collect();
+        let text = String::from_utf16(&units).ok().filter(|_| 2 * units.len() == bytes.len());
+        text.ok_or_else(|| invalid("it is not text, or its UTF-16 is damaged"))
+    };
+    let text = match bytes {
+        [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => utf16(bytes, u16::from_le_bytes)?,
+        [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] => utf16(bytes, u16::from_be_bytes)?,
+        // Digits are ASCII in every old code page, so taking one for Latin-1 can only misspell a name.
+        _ => String::from_utf8(bytes.into()).unwrap_or_else(|_| bytes.iter().copied().map(char::from).collect()),
+    };
+    if text.contains('\0') {
+        return Err(invalid("it is not text: export a spreadsheet as CSV, and read a .npy file with `load_npy`"));
+    }
+    let text = text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n");
+    // `#` alone starts no comment: `#N/A` is a cell, and must be reported.
+    let is_comment = |line: &str| line == "#" || line.starts_with("# ") || line.starts_with("```");
+    Ok(text.split(['\n', '\r']).flat_map(|line| [if is_comment(line) { "" } else { line }, "\n"]).collect())
+}
+
+/// The separator that a first line such as `sep=;` declares, or else the one that sets the most numbers apart.
+pub fn separator(text: &str) -> u8 {
+    if let [b's', b'e', b'p', b'=', declared, b'\n', ..] = *text.as_bytes() {
+        return declared;
+    }
+    let numbers = |separator| -> usize {
+        let sample = rows(text, separator).take(SAMPLE_ROWS);
+        sample.map(|row| row.filled().filter(|(_, cell)| is_number(cell)).count()).sum()
+    };
+    // Of several maxima, `max_by_key` gives the last.
+    SEPARATORS.into_iter().rev().max_by_key(|&separator| numbers(separator)).unwrap_or(b',')
+}
+
+/// The rows that are not blank.
+pub fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
+    let reader =
+        ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes());
+    // Rows of any length, in valid text in memory, leave the reader no way to fail.
+    let rows = reader.into_records().flatten().map(move |mut cells| {
+        // A record's position comes before the empty lines that the reader skipped.
+        let line = cells.position().map_or(0, |start| {
+            let skipped = text.bytes().skip(start.byte() as usize).take_while(|&byte| byte == b'\n');
+            start.line() as usize + skipped.count()
+        });
+        if separator == b' ' {
+            cells = cells.iter().flat_map(|cell| cell.split('\t')).filter(|cell| !cell.is_empty()).collect();
+        }
+        Row { line, cells }
+    });
+    rows.filter(|row| row.width() > 0 && !(row.line == 1 && row.cell(0).starts_with("sep=")))
+}
