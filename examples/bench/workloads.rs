@@ -48,3 +48,44 @@ pub fn nbody(position: Expr2<f32>, mass: Expr1<f32>) -> Expr2<f32> {
 pub fn matmul(a: Expr2<f32>, b: Expr2<f32>) -> Expr2<f32> {
     a.dot(b)
 }
+
+pub fn logistic_grad(weights: Expr1<f32>, x: Expr2<f32>, y: Expr1<f32>) -> Expr1<f32> {
+    grad(weights, |weights| {
+        let p = 1.0 / (1.0 + (-x.dot(weights)).exp());
+        -(y * p.ln() + (1.0 - y) * (1.0 - p).ln()).mean()
+    })
+}
+
+pub fn layernorm_grad(
+    x: Expr2<f32>,
+    gain: Expr1<f32>,
+    bias: Expr1<f32>,
+    upstream: Expr2<f32>,
+) -> (Expr2<f32>, Expr1<f32>, Expr1<f32>) {
+    grad((x, gain, bias), |(x, gain, bias)| {
+        let centred = x - x.mean_axis(Axis(1)).insert_axis(Axis(1));
+        let scale = ((centred * centred).mean_axis(Axis(1)).insert_axis(Axis(1)) + 1e-5).sqrt();
+        ((centred / scale * gain + bias) * upstream).sum()
+    })
+}
+
+tree! {
+    #[derive(Clone, Copy)]
+    pub struct Network {
+        pub w1: Expr2<f32>,
+        pub b1: Expr1<f32>,
+        pub w2: Expr2<f32>,
+        pub b2: Expr1<f32>,
+    }
+}
+
+/// One gradient step of a 784-500-10 network: small, so the cost of a call dominates.
+pub fn mlp_step(net: Network, x: Expr2<f32>, onehot: Expr2<f32>) -> Network {
+    let gradient = grad(net, |net| {
+        let logits = (x.dot(net.w1) + net.b1).tanh().dot(net.w2) + net.b2;
+        let shifted = logits - logits.max_axis(Axis(1)).insert_axis(Axis(1));
+        (shifted.exp().sum_axis(Axis(1)).ln() - (shifted * onehot).sum_axis(Axis(1))).mean()
+    });
+    let [next] = map_leaves([net, gradient], |[w, g]| [w - 0.01 * g]);
+    next
+}
