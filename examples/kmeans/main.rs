@@ -15,7 +15,7 @@ struct Options {
     file: Option<PathBuf>,
     #[command(flatten)]
     device: DeviceOption,
-    /// How many clusters to find [default: 10 in a file, 32 in the built-in points]
+    /// How many clusters to find [default: up to 10 in a file, 32 in the built-in points]
     #[arg(short = 'k', long)]
     clusters: Option<NonZeroUsize>,
     /// Columns to leave out, by name or by number from 1
@@ -45,8 +45,8 @@ fn run(options: &Options) -> Result {
         None => (blobs(250_000, 16, 32)?, 32, Precision::F32),
     };
     let table = table.without(&options.skip)?;
-    let clusters = options.clusters.map_or(clusters, NonZeroUsize::get);
     let rows = table.values.nrows();
+    let clusters = options.clusters.map_or(rows.div_ceil(2).min(clusters), NonZeroUsize::get);
     if clusters > rows {
         return Err(format!("{} has too few rows, {rows}, for {clusters} clusters: lower -k", table.source).into());
     }

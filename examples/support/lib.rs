@@ -10,6 +10,11 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 pub use table::{Table, is_npy};
 
+/// The README's program is an example too, and runs as a doctest.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;
+
 /// A failure is a message for the user.
 pub type Result<T = (), E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 

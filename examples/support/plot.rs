@@ -88,6 +88,7 @@ fn draw(panel: &Panel, area: &DrawingArea<BitMapBackend, Shift>) -> Result {
         .x_label_formatter(&tick)
         .y_label_formatter(&tick)
         .max_light_lines(0)
+        .set_all_tick_mark_size(ZOOM * 5)
         .bold_line_style(BLACK.mix(0.1).stroke_width(ZOOM))
         .axis_style(BLACK.stroke_width(ZOOM))
         .label_style(font(14))
