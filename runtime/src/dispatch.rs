@@ -6,10 +6,11 @@ use arraze_compiler::{
     error::Result,
     graph::{ArrayType, DType, Graph, HostArray, Scalar},
     interpret::interpret,
-    pipeline,
+    pipeline::{self, Optimised},
     plan::Passing,
     target::{Machine, Rewriting},
     trace::Traced,
+    transform::with_blame,
     tree::{Flat, Leaf, Structure},
 };
 use smallvec::SmallVec;
@@ -34,6 +35,8 @@ pub struct Dispatcher {
     pub device: Device,
     pub machine: Machine,
     pub level: Rewriting,
+    /// Whether each version has a last result that tells where a NaN or an infinity came from.
+    pub finite_check: bool,
     interpreted: Versions<Graph>,
     executables: Versions<Executable>,
 }
@@ -73,8 +76,9 @@ impl<Code> Versions<Code> {
 
 impl Dispatcher {
     /// One with no version yet.
-    pub fn new(device: Device, machine: Machine, level: Rewriting) -> Arc<Dispatcher> {
-        Arc::new(Dispatcher { device, machine, level, interpreted: Versions::new(), executables: Versions::new() })
+    pub fn new(device: Device, machine: Machine, level: Rewriting, finite_check: bool) -> Arc<Dispatcher> {
+        let (interpreted, executables) = (Versions::new(), Versions::new());
+        Arc::new(Dispatcher { device, machine, level, finite_check, interpreted, executables })
     }
 
     /// See [`Jit::call`](crate::Jit::call).
@@ -91,9 +95,14 @@ impl Dispatcher {
         let types: Vec<_> = arguments.leaves.iter().map(Leaf::ty).collect();
         let passing: Vec<_> = arguments.leaves.iter().map(passing).collect();
         let traced = trace(&arguments.structure, &types)?.graph;
-        let optimised = pipeline::optimise(&traced, self.level)?;
+        let optimised = self.optimise(&traced)?;
         let plan = pipeline::compile(&optimised, &passing, &self.machine)?;
         Ok(Explanation::new(traced.pruned(), optimised, plan))
+    }
+
+    fn optimise(&self, traced: &Graph) -> Result<Optimised> {
+        let optimised = pipeline::optimise(traced, self.level)?;
+        Ok(if self.finite_check { Optimised { graph: with_blame(&optimised.graph), ..optimised } } else { optimised })
     }
 
     fn enqueue(&self, engine: &Engine, mut arguments: Flat<Leaf>, trace: &Tracer) -> Result<Flat<Arc<Stored>>> {
@@ -106,7 +115,7 @@ impl Dispatcher {
         }
         let version = self.executables.get(key, |key| {
             let Traced { graph, result } = trace(&key.structure, &key.types)?;
-            let plan = pipeline::compile(&pipeline::optimise(&graph, self.level)?, &key.passing, &self.machine)?;
+            let plan = pipeline::compile(&self.optimise(&graph)?, &key.passing, &self.machine)?;
             Ok((Executable::new(engine, plan, self.level, &self.machine)?, result))
         })?;
         let (executable, structure) = &*version;
@@ -135,7 +144,7 @@ impl Dispatcher {
     fn interpret(&self, arguments: Flat<Leaf>, trace: &Tracer) -> Result<Flat<Arc<Stored>>> {
         let version = self.interpreted.get(Key::new(arguments.structure, &arguments.leaves), |key| {
             let Traced { graph, result } = trace(&key.structure, &key.types)?;
-            Ok((pipeline::optimise(&graph, self.level)?.graph, result))
+            Ok((self.optimise(&graph)?.graph, result))
         })?;
         let (graph, structure) = &*version;
         let inputs = arguments.leaves.into_iter().map(|leaf| match leaf {

@@ -5,12 +5,18 @@ use std::{fmt, sync::Arc};
 use arraze_compiler::{
     error::Result,
     graph::{ArrayType, Site},
+    pipeline::optimise,
     target::{Rewriting, Target},
     trace::{Traced, trace},
-    tree::{self, Arg, Signature, Structure, Traceable},
+    tree::{self, Arg, Flat, Leaf, Signature, Structure, Traceable},
 };
 
-use crate::{Device, Explanation, OnDevice, array::DevicePlace, dispatch::Dispatcher};
+use crate::{
+    Device, Explanation, OnDevice,
+    array::{DevicePlace, Stored, to_host_array},
+    debug::{finite, gradients::Checker},
+    dispatch::{Dispatcher, Tracer},
+};
 
 /// A function on a device, named by its signature: `Jit<fn(Expr1<f32>) -> Expr0<f32>>`. Clones share its cache.
 ///
@@ -35,7 +41,10 @@ impl<S: Signature, F: Traceable<S> + Send + Sync> Function<S> for F {
 impl<S: Signature> Jit<S> {
     pub(crate) fn new(device: Device, function: impl Traceable<S> + Send + Sync + 'static) -> Jit<S> {
         let machine = device.target().into();
-        Jit { function: Arc::new(function), dispatcher: Dispatcher::new(device, machine, Rewriting::default()) }
+        Jit {
+            function: Arc::new(function),
+            dispatcher: Dispatcher::new(device, machine, Rewriting::default(), finite::is_requested()),
+        }
     }
 
     /// Enqueues the function and returns its results, which are perhaps still being computed.
@@ -46,7 +55,12 @@ impl<S: Signature> Jit<S> {
     pub fn call(&self, args: impl Arg<S::Params>) -> Result<OnDevice<S::Output>> {
         let site = Site::caller();
         let trace = |structure: &_, types: &_| self.function.trace(structure, types, site);
-        let results = self.dispatcher.call(tree::flatten(args), &trace)?;
+        let arguments = tree::flatten(args);
+        let results = if self.dispatcher.finite_check {
+            self.call_checked(arguments, &trace)?
+        } else {
+            self.dispatcher.call(arguments, &trace)?
+        };
         Ok(tree::assemble::<S::Output, DevicePlace>(&results.structure, results.leaves))
     }
 
@@ -59,14 +73,54 @@ impl<S: Signature> Jit<S> {
 
     /// The same function at another level of rewriting.
     pub fn with_rewriting(self, level: Rewriting) -> Self {
-        let Dispatcher { device, machine, .. } = &*self.dispatcher;
-        Jit { dispatcher: Dispatcher::new(device.clone(), machine.clone(), level), function: self.function }
+        let Dispatcher { device, machine, finite_check, .. } = &*self.dispatcher;
+        Jit {
+            dispatcher: Dispatcher::new(device.clone(), machine.clone(), level, *finite_check),
+            function: self.function,
+        }
     }
 
     /// The same function scheduled for another target, within this device's limits: GPU kernels on a CPU.
     pub fn with_target(self, target: Target) -> Self {
-        let Dispatcher { device, level, .. } = &*self.dispatcher;
-        Jit { dispatcher: Dispatcher::new(device.clone(), device.fit(target), *level), function: self.function }
+        let Dispatcher { device, level, finite_check, .. } = &*self.dispatcher;
+        Jit {
+            dispatcher: Dispatcher::new(device.clone(), device.fit(target), *level, *finite_check),
+            function: self.function,
+        }
+    }
+
+    /// The same function, whose calls fail if a result holds a NaN or an infinity, and quote the line that made it.
+    ///
+    /// A value that `select` discards is no error, nor is an infinity that the function itself spells. Checked calls
+    /// wait for their results and do about twice the work. `ARRAZE_CHECK_FINITE=1` makes this the default.
+    pub fn with_finite_check(self, on: bool) -> Self {
+        let Dispatcher { device, machine, level, .. } = &*self.dispatcher;
+        Jit { dispatcher: Dispatcher::new(device.clone(), machine.clone(), *level, on), function: self.function }
+    }
+
+    /// Compares the derivatives of every float result in every float argument with finite differences at `args`.
+    ///
+    /// It checks forward and reverse mode, and each mixture of them up to `order`, to a relative error of about `1e-6`.
+    /// A mismatch is an [`ErrorKind::Fault`](crate::ErrorKind::Fault). It runs on the interpreter, in `f64` even if the
+    /// function has `f32`, so choose small arguments, away from kinks.
+    #[track_caller]
+    pub fn check_gradients(&self, args: impl Arg<S::Params>, order: usize) -> Result<()> {
+        let (site, Flat { leaves, structure }) = (Site::caller(), tree::flatten(args));
+        let types: Vec<_> = leaves.iter().map(Leaf::ty).collect();
+        let traced = self.function.trace(&structure, &types, site)?.graph;
+        let arguments = leaves.into_iter().map(to_host_array).collect::<Result<Vec<_>>>()?;
+        let names = &tree::parameter_names::<S>(&structure);
+        Checker { level: self.dispatcher.level, names, site }.check(&traced, &arguments, order)
+    }
+
+    fn call_checked(&self, arguments: Flat<Leaf>, trace: &Tracer) -> Result<Flat<Arc<Stored>>> {
+        let (structure, types) =
+            (arguments.structure.clone(), arguments.leaves.iter().map(Leaf::ty).collect::<Vec<_>>());
+        let mut results = self.dispatcher.call(arguments, trace)?;
+        let last = results.leaves.pop().expect("a checked function has one more result");
+        let Some(blame) = finite::read_blame(&last)? else { return Ok(results) };
+        let optimised = optimise(&trace(&structure, &types)?.graph, self.dispatcher.level)?;
+        Err(finite::fault(blame, &optimised.graph, &tree::parameter_names::<S>(&structure)))
     }
 }
 

@@ -19,6 +19,7 @@
 
 mod array;
 mod cache;
+mod debug;
 mod device;
 mod dispatch;
 mod download;

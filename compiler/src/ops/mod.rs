@@ -9,6 +9,7 @@ mod create;
 mod custom;
 mod derivatives;
 mod leaves;
+mod linalg;
 mod operators;
 mod pad;
 mod pointwise;

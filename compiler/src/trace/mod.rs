@@ -13,7 +13,7 @@ mod tracer;
 
 pub use element::{Bits, Element, Float, Integer, Number};
 pub use expr::{Expr, Expr0, Expr1, Expr2, Expr3, Expr4, Expr5, Expr6, ExprD, Max, Operand, Origin, Rank};
-pub use scope::{Value, scoped};
+pub use scope::{Value, on_behalf_of, scoped};
 pub use tracer::{Input, Mistake, Tracer, inspect, record, stand_in};
 
 use crate::{

@@ -46,6 +46,8 @@ pub(super) struct Trace {
     /// What diagnostics call the function's parameters.
     pub parameter_names: Vec<String>,
     pub first_mistake: Option<Report>,
+    /// The user's call that the library is at work for, if it uses its own operations to do so.
+    pub client: Option<Site>,
 }
 
 impl Trace {
@@ -82,8 +84,13 @@ pub(super) fn function(
     site: Site,
     body: impl FnOnce(Vec<Value>) -> Vec<Value>,
 ) -> Result<Graph> {
-    let mut trace =
-        Trace { graph: Graph::default(), scopes: vec![ScopeId::fresh()], parameter_names, first_mistake: None };
+    let mut trace = Trace {
+        graph: Graph::default(),
+        scopes: vec![ScopeId::fresh()],
+        parameter_names,
+        first_mistake: None,
+        client: None,
+    };
     types.iter().for_each(|ty| _ = trace.graph.add_parameter(ty.clone(), site));
     let parameters = trace.graph.parameters().iter().map(|&id| trace.value(id, site)).collect();
 
@@ -105,4 +112,12 @@ pub fn scoped<R>(closure: impl FnOnce() -> R) -> R {
     with_trace(|trace| trace.scopes.push(ScopeId::fresh()));
     let _closing = Closing(|| _ = with_trace(|trace| trace.scopes.pop()));
     closure()
+}
+
+/// Runs library code that is written with `Expr`s, so that its nodes and mistakes belong to the user's call at `site`.
+pub fn on_behalf_of<R>(site: Site, library: impl FnOnce() -> R) -> R {
+    let outer = with_trace(|trace| trace.client.replace(trace.client.unwrap_or(site))).flatten();
+    let result = library();
+    with_trace(|trace| trace.client = outer);
+    result
 }

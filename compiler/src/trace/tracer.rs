@@ -124,7 +124,7 @@ impl Value {
 
 impl<'t> Tracer<'t> {
     pub(super) fn new(trace: &'t mut Trace, operation: &'static str, site: Site) -> Tracer<'t> {
-        Tracer { trace, operation, site }
+        Tracer { site: trace.client.unwrap_or(site), trace, operation }
     }
 
     /// The name that the user called.

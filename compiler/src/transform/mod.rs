@@ -11,6 +11,7 @@
 //! Limits: a formula is not stabilised for a derivative across the edge of a checkpoint or of a user's rule.
 
 mod algebra;
+mod blame;
 mod custom;
 mod derivatives;
 mod jvp;
@@ -21,6 +22,8 @@ use std::borrow::Cow;
 
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
+
+pub use blame::{Blame, with_blame};
 
 use crate::{
     error::Result,

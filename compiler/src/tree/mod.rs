@@ -15,8 +15,7 @@ use ndarray::{Dimension, RemoveAxis};
 
 pub use arg::{Arg, DeviceData, HostData, HostView, Leaf, flatten};
 pub use composite::tree_macro;
-pub(crate) use signature::parameter_names;
-pub use signature::{Param, Signature, Static, Traceable};
+pub use signature::{Param, Signature, Static, Traceable, parameter_names};
 pub use structure::{Flat, Names, Parts, Structure};
 
 use crate::trace::{Element, Expr, Float, Value};

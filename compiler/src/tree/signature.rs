@@ -111,7 +111,7 @@ pub trait Callable<S: FnType> {
 }
 
 /// What diagnostics call each array that a function is passed: `argument 2`, `argument 1.weights`.
-pub(crate) fn parameter_names<S: Signature>(arguments: &Structure) -> Vec<String> {
+pub fn parameter_names<S: Signature>(arguments: &Structure) -> Vec<String> {
     Names::collect(arguments, S::name_arrays)
 }
 

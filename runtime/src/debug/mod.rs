@@ -1,0 +1,4 @@
+//! Aids for finding out why a function's numbers are wrong.
+
+pub mod finite;
+pub mod gradients;
