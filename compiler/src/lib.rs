@@ -16,6 +16,7 @@ pub mod target;
 pub mod interpret;
 pub mod lower;
 pub mod pipeline;
+pub mod rewrite;
 pub mod transform;
 
 // The language that users write, and the pass that turns it into a graph.

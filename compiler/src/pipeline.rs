@@ -1,9 +1,12 @@
 //! The order of the passes.
 
+use rustc_hash::FxHashSet;
+
 use crate::{
     error::{ErrorKind, Report, Result},
     graph::{Graph, Site},
     plan::{Passing, Plan},
+    rewrite::rewrite,
     target::{Machine, Rewriting},
     transform,
 };
@@ -19,10 +22,20 @@ pub struct Optimised {
     pub rules: Vec<(&'static str, Site)>,
 }
 
-/// Rewrites a traced graph.
+/// Expands the derivatives and maps of a traced graph, rewriting each function before it is differentiated, and
+/// rewrites the whole.
 pub fn optimise(traced: &Graph, level: Rewriting) -> Result<Optimised> {
-    let expanded = transform::expand(traced, &mut Graph::pruned)?;
-    Ok(Optimised { graph: expanded.pruned(), level, rules: Vec::new() })
+    let mut rules = Vec::new();
+    let mut rewritten = |graph: &Graph| {
+        let (graph, applied) = rewrite(graph, level);
+        rules.extend(applied);
+        graph
+    };
+    let expanded = transform::expand(traced, &mut rewritten)?;
+    let graph = rewritten(&expanded);
+    let mut seen = FxHashSet::default();
+    rules.retain(|&rule| seen.insert(rule));
+    Ok(Optimised { graph, level, rules })
 }
 
 /// Turns a rewritten graph into kernels for `machine`, given how each argument is passed.

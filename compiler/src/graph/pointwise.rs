@@ -155,6 +155,13 @@ impl Pointwise {
         matches!(self, Pointwise::Eq | Pointwise::Ne | Pointwise::Lt | Pointwise::Le)
     }
 
+    /// Whether its result is not correctly rounded, and so may differ between devices.
+    pub fn is_approximate(self) -> bool {
+        use Pointwise::*;
+        self.domain() == Domain::Float
+            && !matches!(self, Floor | Ceil | Trunc | Round | RoundTiesEven | Sqrt | MulOrZero | Copysign | Fma)
+    }
+
     /// The type of the result, given that of the last operand.
     pub fn result(self, operand: DType) -> DType {
         match self {
