@@ -2,6 +2,7 @@
 
 mod benchmark;
 mod examples;
+mod learning;
 mod npy;
 mod support;
 mod tables;

@@ -102,7 +102,7 @@ fn a_bad_first_row_is_not_taken_for_a_header() {
         ("weight\n3kg\n4\n", "line 2, column 1: `3kg`"),
         ("weight\nabout 3\n4\n", "line 2, column 2: this line has 2 cells"),
         ("weight\nNA\n4\n", "line 2, column 1: `NA`"),
-        ("1;2\n3,4\n5,6\n7,8\n", "line 1, column 1: `1;2`"),
+        ("1;2\n3,4\n5,6\n7,8\n", "line 2, column 2: this line has 2 cells, but line 1 has 1"),
     ] {
         assert_refused::<f64>(text, cause);
     }
