@@ -71,8 +71,9 @@ impl Layout {
 
     /// The positions of the elements, in row-major order.
     pub fn positions(&self) -> Positions {
-        let axes = self.merged_axes().into_iter().rev().map(|(len, stride)| Counter { len, stride, at: 0 });
-        Positions { next: self.offset, innermost_first: axes.collect() }
+        let mut counters = self.merged_axes().into_iter().rev().map(|(len, stride)| Counter { len, stride, at: 0 });
+        let innermost = counters.next().unwrap_or(Counter { len: 1, stride: 0, at: 0 });
+        Positions { next: self.offset, innermost, outward: counters.collect() }
     }
 
     /// The extents and strides of the fewest axes that visit the same positions.
@@ -91,7 +92,8 @@ impl Layout {
 /// An odometer over a [`Layout`]. After the last position it starts again.
 pub struct Positions {
     next: isize,
-    innermost_first: Vec<Counter>,
+    innermost: Counter,
+    outward: Vec<Counter>,
 }
 
 struct Counter {
@@ -100,18 +102,26 @@ struct Counter {
     at: usize,
 }
 
+impl Counter {
+    /// Moves `position` one step along the axis, or back to its start. Gives whether it went back.
+    #[inline(always)]
+    fn carries(&mut self, position: &mut isize) -> bool {
+        self.at += 1;
+        *position += self.stride;
+        if self.at == self.len {
+            self.at = 0;
+            *position -= self.stride * self.len as isize;
+        }
+        self.at == 0
+    }
+}
+
 impl Positions {
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self) -> usize {
         let position = self.next as usize;
-        for axis in &mut self.innermost_first {
-            axis.at += 1;
-            self.next += axis.stride;
-            if axis.at < axis.len {
-                break;
-            }
-            axis.at = 0;
-            self.next -= axis.stride * axis.len as isize;
+        if self.innermost.carries(&mut self.next) {
+            self.outward.iter_mut().all(|axis| axis.carries(&mut self.next));
         }
         position
     }
