@@ -1,8 +1,13 @@
 //! Tests of the public API, in one binary so that they link once and share built programs.
 
+mod agreement;
 mod benchmark;
+mod cases;
 mod examples;
 mod learning;
 mod npy;
+mod operations;
+mod random;
+mod sizes;
 mod support;
 mod tables;

@@ -32,6 +32,11 @@ pub struct Backend {
 }
 
 impl Backend {
+    /// The interpreter.
+    pub fn host() -> Backend {
+        Backend { device: Device::host(), target: Target::cpu(), name: "the interpreter" }
+    }
+
     /// As `Device::jit`.
     pub fn jit<S: Signature>(&self, f: impl Traceable<S> + Send + Sync + 'static) -> Jit<S> {
         self.device.jit(f).with_target(self.target.clone())
@@ -61,7 +66,7 @@ pub fn schedules() -> impl Iterator<Item = Backend> {
 
 /// The interpreter, then both schedules.
 pub fn backends() -> impl Iterator<Item = Backend> {
-    [Backend { device: Device::host(), target: Target::cpu(), name: "the interpreter" }].into_iter().chain(schedules())
+    [Backend::host()].into_iter().chain(schedules())
 }
 
 /// Whether `actual` is within `tolerance` of `expected`: relative above 1, absolute below. NaN is close to nothing.
