@@ -4,6 +4,7 @@ mod agreement;
 mod benchmark;
 mod cases;
 mod examples;
+mod gradients;
 mod learning;
 mod npy;
 mod operations;

@@ -15,6 +15,8 @@ mod blame;
 mod custom;
 mod derivatives;
 mod jvp;
+#[cfg(test)]
+mod tests;
 mod transpose;
 mod vmap;
 
