@@ -29,7 +29,7 @@ impl Pointwise {
         let is_nan = || dtype.compare(a, a).is_none();
         let choose = |condition, then, otherwise| if condition { then } else { otherwise };
         match self {
-            Pointwise::StopGradient | Pointwise::Barrier => a,
+            Pointwise::StopGradient | Pointwise::Barrier | Pointwise::WithSlopeOf => a,
             Pointwise::Select => choose(a != 0, b, c),
             Pointwise::Maximum => choose(order().is_some_and(Ordering::is_gt) || is_nan(), a, b),
             Pointwise::Minimum => choose(order().is_some_and(Ordering::is_lt) || is_nan(), a, b),

@@ -124,6 +124,8 @@ pointwise! {
     Rem "rem" 2 Number;
     /// Zero if either factor is zero, even when the other is infinite or NaN. Gone after `lower`.
     MulOrZero "mul_or_zero" 2 Float;
+    /// `a`, with the derivative of `b`, which differs from it by a constant. Gone after `lower`.
+    WithSlopeOf "with_slope_of" 2 Float;
     /// `a` if it is greater or NaN, else `b`.
     Maximum "maximum" 2 Any;
     /// `a` if it is less or NaN, else `b`.
@@ -159,6 +161,7 @@ impl Pointwise {
     pub fn is_approximate(self) -> bool {
         use Pointwise::*;
         self.domain() == Domain::Float
+            && self != WithSlopeOf
             && !matches!(self, Floor | Ceil | Trunc | Round | RoundTiesEven | Sqrt | MulOrZero | Copysign | Fma)
     }
 

@@ -21,7 +21,7 @@ pub fn expand(graph: &Graph, may_fuse: bool) -> Graph {
 fn expand_node(b: &mut Builder, node: &Node, operands: &[Id], may_fuse: bool) -> Id {
     match (&node.op, operands) {
         _ if node.ty.is_empty() => zeros(b, &node.ty),
-        (Op::Pointwise(StopGradient), &[x]) => x,
+        (Op::Pointwise(StopGradient | WithSlopeOf), &[x, ..]) => x,
         (Op::Pointwise(Sigmoid), &[x]) => sigmoid(b, x),
         (Op::Pointwise(Softplus), &[x]) => softplus(b, x),
         (Op::Pointwise(MulOrZero), &[x, y]) => mul_or_zero(b, x, y),

@@ -4,7 +4,7 @@
 //!
 //! Earlier passes keep the larger nodes because they have simple rules and derivatives. Later ones may rely on this:
 //!
-//! - there is no `Sigmoid`, `Softplus`, `StopGradient`, `MulOrZero`, `LogSumExp` or `Contract`;
+//! - there is no `Sigmoid`, `Softplus`, `StopGradient`, `WithSlopeOf`, `MulOrZero`, `LogSumExp` or `Contract`;
 //! - nothing is empty but an unused parameter, or a result, which is then a broadcast literal;
 //! - a `Concatenate` has from two to [`MAX_PARTS`] operands, and a reduction has at least one axis;
 //! - every node but a parameter is live.

@@ -44,7 +44,7 @@ impl Interval {
         use Pointwise::*;
         let between = |low, high| Interval { low, high };
         match (op, operands) {
-            (StopGradient | Cast(_), &[x]) => x,
+            (StopGradient | WithSlopeOf | Cast(_), &[x, ..]) => x,
             (Neg, [x]) => between(-x.high, -x.low),
             (Abs, [x]) => x.magnitude(),
             (Sqrt, [x]) => between(x.low.max(0.0).sqrt(), x.high.max(0.0).sqrt()),

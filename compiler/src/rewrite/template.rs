@@ -13,16 +13,26 @@ use super::{
 };
 use crate::graph::{ArrayType, Axes, Op, Pointwise, Reducer, Scalar};
 
-/// Functions of `?a` and `?b` that templates may call. Each operand is built once.
+/// Functions of `?a`, `?b` and so on that templates may call. Each operand is built once.
 const SHORTHANDS: &[(&str, &str)] = &[
     ("square", "(mul ?a ?a)"),
     ("finite_or_0", "(select (lt (abs ?a) inf) ?a 0)"),
     // A shift cancels, so it has no derivative. An infinite one would turn `[-inf, -inf]` into NaN.
-    ("peak", "(stop_gradient (finite_or_0 (max ?a)))"),
-    ("minus_peak", "(sub ?a (stop_gradient (finite_or_0 (lane_max ?a))))"),
+    ("as_shift", "(stop_gradient (finite_or_0 ?a))"),
+    ("peak", "(as_shift (max ?a))"),
+    ("lane_peak", "(as_shift (lane_max ?a))"),
+    ("minus_peak", "(sub ?a (lane_peak ?a))"),
+    ("if_weighted", "(select (eq ?b 0) -inf ?a)"),
+    // `b * exp(a - c)`. Where the weight `b` is zero, `a` may be far above the shift, and must not make `0 * inf`.
+    ("shifted_term", "(mul ?b (exp (sub (select (and (eq ?b 0) (overflows (sub ?a ?c))) ?c ?a) ?c)))"),
+    ("overflows", "(and (lt 88 ?a) (lt ?a inf))"),
+    ("ln_two_terms", "(add ?e (ln (add (shifted_term ?a ?b ?e) (shifted_term ?c ?d ?e))))"),
     // `ln(exp(a) + exp(b))`. Each branch is smooth, which `maximum` and `abs` are not at a tie.
     ("ln_add_exp", "(ln_add_exp_descending (select (lt ?a ?b) ?b ?a) (select (lt ?a ?b) ?a ?b))"),
     ("ln_add_exp_descending", "(add ?a (softplus (sub ?b (finite_or_0 ?a))))"),
+    // The first cancels near one half, and the second near 0.
+    ("logit_by_logs", "(sub (ln ?a) (ln_1p (neg ?a)))"),
+    ("logit_by_ln_1p", "(ln_1p (div (sub (mul 2 ?a) 1) (sub 1 ?a)))"),
 ];
 
 /// A tree to build.
@@ -84,7 +94,7 @@ impl Template {
             }
             Template::Call(body, templates) => {
                 let mut arguments = Bindings::default();
-                for (name, template) in ["?a", "?b"].into_iter().zip(templates) {
+                for (name, template) in ["?a", "?b", "?c", "?d", "?e"].into_iter().zip(templates) {
                     arguments.bind(name.into(), template.build(rewriter, ty, bound, frame));
                 }
                 body.build(rewriter, ty, &arguments, frame)

@@ -71,6 +71,7 @@ fn unary<'a>(op: Pointwise, y: Term<'a>, x: Term<'a>, dx: Linear<'a>) -> Linear<
 
 fn binary<'a>(op: Pointwise, y: Term<'a>, a: Term<'a>, b: Term<'a>, da: Linear<'a>, db: Linear<'a>) -> Linear<'a> {
     match op {
+        WithSlopeOf => db,
         Add => da + db,
         Sub => da - db,
         // In a square, whose two terms are one node, transposition doubles the cotangent and multiplies once.

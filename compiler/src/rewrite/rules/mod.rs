@@ -96,6 +96,7 @@ pub static ALL: LazyLock<Vec<Rule>> = LazyLock::new(|| {
         algebra::bits(),
         stabilise::sigmoid(),
         stabilise::softmax(),
+        stabilise::mixtures(),
         stabilise::logarithms(),
         stabilise::hyperbolic(),
         stabilise::cancellation(),

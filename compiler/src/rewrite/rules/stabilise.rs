@@ -1,8 +1,8 @@
 //! Rules that save a formula from overflow and from cancellation. They replace, so they outrank cost.
 //!
-//! Each result is differentiated as it stands, so its derivative must be as stable as its value. An overflow on the way
-//! may vanish, but a NaN input or a domain error may not. `(sub 0 ?x)` is used where `(neg ?x)` would turn the exact
-//! `0` of `1 - exp(0)` into `-0`.
+//! Each result is differentiated as it stands, so its derivative must be as stable as its value. Where the naive form had
+//! the better derivative, `with_slope_of` keeps that. An overflow on the way may vanish, but a NaN input or a domain
+//! error may not. `(sub 0 ?x)` is used where `(neg ?x)` would turn the exact `0` of `1 - exp(0)` into `-0`.
 
 use super::Rule;
 
@@ -55,6 +55,28 @@ pub fn softmax() -> Vec<Rule> {
     }
 }
 
+/// Mixtures: the logarithm of exponentials whose weights may be zero or negative.
+///
+/// The shift is the greatest exponent that has a weight. A greater one, with none, would push the others to zero.
+pub fn mixtures() -> Vec<Rule> {
+    patterns! { Stable, Float:
+        "log-mixture": "(ln (sum (mul ?w (exp ?x))))"
+            => "(add (peak (if_weighted ?x ?w)) (ln (sum (shifted_term ?x ?w (lane_peak (if_weighted ?x ?w))))))"
+            if unshifted("?x");
+        "log-mixture": "(ln (add (mul ?v (exp ?x)) (mul ?w (exp ?y))))"
+            => "(ln_two_terms ?x ?v ?y ?w (as_shift (maximum (if_weighted ?x ?v) (if_weighted ?y ?w))))"
+            if unshifted("?x") && unshifted("?y");
+        "log-mixture": "(ln (sum (div (exp ?x) ?n)))"
+            => "(ln (sum (mul (div 1 ?n) (exp ?x))))" if unshifted("?x");
+        "log-mixture": "(ln (sum (mul ?w (mul ?v (exp ?x)))))"
+            => "(ln (sum (mul (mul ?w ?v) (exp ?x))))" if unshifted("?x");
+        "log-mixture": "(ln (sum (mul ?w (div (exp ?x) ?n))))"
+            => "(ln (sum (mul (div ?w ?n) (exp ?x))))" if unshifted("?x");
+        "log-mixture": "(ln (sum (div (mul ?w (exp ?x)) ?n)))"
+            => "(ln (sum (mul (div ?w ?n) (exp ?x))))" if unshifted("?x");
+    }
+}
+
 /// Logarithms near 1, and of what may overflow.
 pub fn logarithms() -> Vec<Rule> {
     patterns! { Stable, Float:
@@ -74,7 +96,7 @@ pub fn logarithms() -> Vec<Rule> {
         "ln-1m-exp": "(ln (sub 0 (exp_m1 ?x)))"
             => "(select (lt ?x -0.7) (ln_1p (neg (exp ?x))) (ln (neg (exp_m1 ?x))))";
         "logit": "(ln (div ?p (sub 1 ?p)))"
-            => "(select (lt ?p 0.25) (sub (ln ?p) (ln_1p (neg ?p))) (ln_1p (div (sub (mul 2 ?p) 1) (sub 1 ?p))))";
+            => "(with_slope_of (select (lt ?p 0.25) (logit_by_logs ?p) (logit_by_ln_1p ?p)) (logit_by_logs ?p))";
     }
 }
 
@@ -108,12 +130,13 @@ pub fn cancellation() -> Vec<Rule> {
     patterns! { Stable, Float:
         "exp-m1": "(sub (exp ?x) 1)"                     => "(exp_m1 ?x)";
         "exp-m1": "(sub 1 (exp ?x))"                     => "(sub 0 (exp_m1 ?x))";
-        "versine": "(sub 1 (cos ?x))"                    => "(mul 2 (square (sin (mul 0.5 ?x))))";
+        "versine": "(sub 1 (cos ?x))"                    => "(with_slope_of (mul 2 (square (sin (mul 0.5 ?x)))) (neg (cos ?x)))";
         "versine": "(sub (cos ?x) 1)"                    => "(sub 0 (sub 1 (cos ?x)))";
-        "versine": "(sub (cosh ?x) 1)"                   => "(mul 2 (square (sinh (mul 0.5 ?x))))";
+        "versine": "(sub (cosh ?x) 1)"                   => "(with_slope_of (mul 2 (square (sinh (mul 0.5 ?x)))) (cosh ?x))";
         "pythagoras": "(sub 1 (mul (cos ?x) (cos ?x)))"  => "(square (sin ?x))";
         "pythagoras": "(sub 1 (mul (sin ?x) (sin ?x)))"  => "(square (cos ?x))";
-        "sqrt-1p-m1": "(sub (sqrt (add 1 ?x)) 1)"        => "(select (lt ?x inf) (div ?x (add (sqrt (add 1 ?x)) 1)) ?x)";
+        "sqrt-1p-m1": "(sub (sqrt (add 1 ?x)) 1)"
+            => "(with_slope_of (select (lt ?x inf) (div ?x (add (sqrt (add 1 ?x)) 1)) ?x) (sqrt (add 1 ?x)))";
         "sqrt-square": "(sqrt (mul ?x ?x))"              => "(abs ?x)";
         // `hypot(inf, NaN)` is `inf`, which would hide the NaN.
         "hypot": "(sqrt (add (mul ?x ?x) (mul ?y ?y)))"

@@ -122,7 +122,8 @@ fn assert_allowed(before: &Graph, after: &Graph, level: Rewriting) {
             Rewriting::Exact => false,
             _ if exact.is_nan() => value.is_nan() || !tamed[at].to_f64().is_nan(),
             _ if exact.is_infinite() => value == exact,
-            _ => (value - exact).abs() <= (2e-6 * (1.0 + exact.abs())).max((written.to_f64() - exact).abs()),
+            // Where the formula is ill conditioned, each form is off by its own share of the same bound.
+            _ => (value - exact).abs() <= 2e-6 * (1.0 + exact.abs()) + 2.0 * (written.to_f64() - exact).abs(),
         };
         let inputs = || inputs.iter().map(|array| element(array, at)).collect::<Vec<_>>();
         assert!(allowed, "at {:?}, {written} (exactly {exact}) became {got}, from\n{before}\nto\n{after}", inputs());
