@@ -15,6 +15,11 @@ pub use table::{Table, is_npy};
 #[doc = include_str!("../../README.md")]
 struct Readme;
 
+/// So do the guide's.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/guide.md")]
+struct Guide;
+
 /// A failure is a message for the user.
 pub type Result<T = (), E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 

@@ -9,7 +9,7 @@
 //! let axpy = device.jit(|a: Expr0<f32>, x: Expr1<f32>, y: Expr1<f32>| a * x + y);
 //! let result = axpy.call((2.0, &array![1.0, 2.0], &array![10.0, 20.0]))?;
 //! assert_eq!(result.to_ndarray()?, array![12.0, 24.0]);
-//! # arraze::Result::Ok(())
+//! # Ok::<(), arraze::Error>(())
 //! ```
 //!
 //! [`Jit::call`] enqueues the work and returns [`DeviceArray`]s, which later calls take as they are.

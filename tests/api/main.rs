@@ -3,6 +3,8 @@
 mod agreement;
 mod benchmark;
 mod cases;
+mod dsl;
+mod errors;
 mod examples;
 mod gradients;
 mod learning;
@@ -12,3 +14,4 @@ mod random;
 mod sizes;
 mod support;
 mod tables;
+mod trees;

@@ -159,3 +159,15 @@ pub fn in_child_process(variables: &[(&str, &str)], body: impl FnOnce() -> arraz
     assert!(String::from_utf8_lossy(&output.stdout).contains(STARTED), "the child did not run `{test}`: {output:?}");
     Child { status: output.status, stderr: String::from_utf8_lossy(&output.stderr).into_owned() }
 }
+
+/// What `f` returns for `args` on the `host` device, as ndarrays.
+#[track_caller]
+pub fn on_host<S: Signature>(
+    f: impl Traceable<S> + Send + Sync + 'static,
+    args: impl Arg<S::Params>,
+) -> OnHost<S::Output>
+where
+    OnDevice<S::Output>: Arg<S::Output>,
+{
+    download::<S::Output>(Device::host().jit(f).call(args).unwrap()).wait().unwrap()
+}

@@ -64,8 +64,9 @@ pub(crate) fn common_shape(t: &Tracer, inputs: &[Input], ignored: usize) -> Resu
     let mistake = t.mistake(message, label, &arrays).with_hint(RULE).with_shape(&shape);
     Err(match arrays[..] {
         [a, b] if ignored == 0 && a.shape.iter().zip(&b.shape).all(|(a, b)| a == b) => {
-            let axis = a.rank().min(b.rank());
-            mistake.with_hint(format!("their first axes agree: to align those, use `.insert_axis(Axis({axis}))`"))
+            let shorter = if a.rank() < b.rank() { a } else { b };
+            let axis = shorter.rank();
+            mistake.with_hint(format!("to align the first axes instead, use `.insert_axis(Axis({axis}))` on {shorter}"))
         }
         _ => mistake,
     })

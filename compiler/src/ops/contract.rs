@@ -12,7 +12,7 @@ use crate::{
 // Stated from this side, rustc shows the advice.
 #[diagnostic::on_unimplemented(
     message = "`dot` takes vectors and matrices, not ranks `{D}` and `{Self}`",
-    note = "scale with `*`; for stacks of matrices use `matmul`"
+    note = "scale with `*`; for stacks of matrices use `matmul`; for anything else, `einsum`"
 )]
 pub trait DotRank<D>: Dimension {
     /// The rank of the product.

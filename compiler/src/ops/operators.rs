@@ -110,13 +110,22 @@ impl<T: Element, D: Dimension> Expr<T, D> {
 )]
 pub trait Comparable: Sealed {}
 
-impl<T, D, R: Comparable> PartialEq<R> for Expr<T, D> {
+/// Moves the bound off the right operand itself, where rustc drops the advice if both sides have one type.
+pub trait RightSide {
+    type Wrapped;
+}
+
+impl<R> RightSide for R {
+    type Wrapped = (R,);
+}
+
+impl<T, D, R: RightSide<Wrapped: Comparable>> PartialEq<R> for Expr<T, D> {
     fn eq(&self, _: &R) -> bool {
         unreachable!("no type is `Comparable`")
     }
 }
 
-impl<T, D, R: Comparable> PartialOrd<R> for Expr<T, D> {
+impl<T, D, R: RightSide<Wrapped: Comparable>> PartialOrd<R> for Expr<T, D> {
     fn partial_cmp(&self, _: &R) -> Option<Ordering> {
         unreachable!("no type is `Comparable`")
     }

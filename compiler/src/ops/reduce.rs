@@ -10,7 +10,7 @@ use crate::{
 
 /// A rank from which `N` axes can be removed, for `N` from 1 to 6.
 #[diagnostic::on_unimplemented(
-    message = "cannot remove that many axes from rank `{Self}`",
+    message = "the array has too few axes to remove that many",
     note = "name one to six axes that the array has"
 )]
 pub trait RemoveAxes<const N: usize>: Dimension {

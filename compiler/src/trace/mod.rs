@@ -9,6 +9,8 @@
 mod element;
 mod expr;
 mod scope;
+#[cfg(test)]
+mod tests;
 mod tracer;
 
 pub use element::{Bits, Element, Float, Integer, Number};

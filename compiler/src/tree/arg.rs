@@ -138,7 +138,7 @@ impl<X, A: Arg<X> + ?Sized> Arg<X> for &A {
     }
 }
 
-impl<T: Element, D: Dimension, S: Data<Elem = T>> Arg<Expr<T, D>> for ArrayBase<S, D> {
+impl<T: Element, D: Dimension, S: Data<Elem = T>> Arg<Expr<T, D>> for ArrayBase<S, D, T> {
     fn lend<'a>(this: &'a Self, flat: &mut Flat<Leaf<'a>>) {
         flat.leaves.push(Leaf::Borrowed(Box::new(this.view())));
     }

@@ -52,7 +52,7 @@ macro_rules! tree {
             }
 
             fn name_leaves(names: &mut $crate::tree::Names<'_>) {
-                $(names.within(stringify!($field), $A::name_leaves);)*
+                $(names.within(stringify!($field).trim_start_matches("r#"), $A::name_leaves);)*
             }
         }
 

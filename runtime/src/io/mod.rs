@@ -11,7 +11,7 @@
 //! let (names, table) = io::load_csv::<f64>(&path)?;
 //! assert_eq!(names, ["day", "price"]);
 //! assert_eq!(table, array![[1.0, 1234.5], [2.0, 987.25]]);
-//! # arraze::Result::Ok(())
+//! # Ok::<(), arraze::Error>(())
 //! ```
 
 mod npy;
