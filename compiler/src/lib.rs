@@ -9,14 +9,20 @@
 // Data.
 pub mod error;
 pub mod graph;
+pub mod index;
+pub mod kernel;
 pub mod plan;
 pub mod target;
 
 // Passes.
+pub mod allocate;
+pub mod emit;
+pub mod fuse;
 pub mod interpret;
 pub mod lower;
 pub mod pipeline;
 pub mod rewrite;
+pub mod schedule;
 pub mod transform;
 
 // The language that users write, and the pass that turns it into a graph.

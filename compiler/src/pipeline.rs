@@ -3,10 +3,15 @@
 use rustc_hash::FxHashSet;
 
 use crate::{
+    allocate::allocate,
+    emit::Emitter,
     error::{ErrorKind, Report, Result},
-    graph::{Graph, Site},
-    plan::{Passing, Plan},
+    fuse::{Fused, fuse},
+    graph::{DType, Graph, Site},
+    lower::lower,
+    plan::{Launch, Passing, Plan},
     rewrite::rewrite,
+    schedule::schedule,
     target::{Machine, Rewriting},
     transform,
 };
@@ -39,6 +44,37 @@ pub fn optimise(traced: &Graph, level: Rewriting) -> Result<Optimised> {
 }
 
 /// Turns a rewritten graph into kernels for `machine`, given how each argument is passed.
-pub fn compile(_optimised: &Optimised, _passing: &[Passing], _machine: &Machine) -> Result<Plan> {
-    Err(Report::new(ErrorKind::Device, "kernels cannot be generated yet").into())
+pub fn compile(optimised: &Optimised, passing: &[Passing], machine: &Machine) -> Result<Plan> {
+    let graph = lower(&optimised.graph, optimised.level);
+    debug_assert_eq!(graph.verify(), Ok(()));
+    check_support(&graph, machine)?;
+    let Fused { nests, buffers, results } = fuse(&graph, passing, machine);
+
+    let mut emitter = Emitter::new(machine);
+    let launches = nests.iter().map(|nest| {
+        let kernel = schedule(nest, &buffers, machine);
+        Launch {
+            kernel: emitter.add(&kernel, &nest.sites),
+            arguments: kernel.parameters().into_iter().map(|(_, argument)| argument).collect(),
+            groups: kernel.groups,
+            group_size: kernel.group_size,
+            last_uses: Vec::new(),
+        }
+    });
+    let launches = launches.collect();
+    let mut plan = Plan { program: emitter.finish(), buffers, launches, results, peak_bytes: 0 };
+
+    let arrays = graph.parameters().iter().zip(passing).filter(|(_, passing)| **passing != Passing::Number);
+    allocate(&mut plan, arrays.map(|(&id, _)| graph[id].ty.bytes() as u128).sum());
+    Ok(plan)
+}
+
+fn check_support(graph: &Graph, machine: &Machine) -> Result<()> {
+    match graph.nodes().find(|(_, node)| node.ty.dtype == DType::F64 && !machine.has_f64) {
+        Some((_, node)) => Err(Report::new(ErrorKind::Device, "this device cannot compute in `f64`")
+            .with_label(node.site, format!("this is {}", node.ty))
+            .with_note("use `f32`, or another device")
+            .into()),
+        None => Ok(()),
+    }
 }

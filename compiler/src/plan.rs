@@ -75,7 +75,7 @@ pub struct Launch {
 }
 
 /// What is passed for one of a kernel's parameters. A `bool` is one byte.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Argument {
     /// A buffer.
     Buffer(BufferId),

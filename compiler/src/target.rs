@@ -43,6 +43,16 @@ pub struct Machine {
     pub has_f64: bool,
 }
 
+impl Machine {
+    /// The size of the work-groups that its kernels run in: a power of two.
+    pub fn group_size(&self) -> usize {
+        match self.processor {
+            Processor::Cpu => 1,
+            Processor::Gpu => 1 << self.max_group_size.clamp(1, 256).ilog2(),
+        }
+    }
+}
+
 /// The two families of schedules.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Processor {

@@ -1,0 +1,124 @@
+// A vector at the address of any element. Some drivers split `vload` and `vstore` into narrower accesses.
+typedef $T __attribute__((aligned($BYTES))) unaligned_$T;
+
+INLINE $T load_private_$T(const $S *p) { return *(const unaligned_$T *)p; }
+
+INLINE void store_private_$T($S *p, $T value) { *(unaligned_$T *)p = value; }
+
+// The first `live` elements, and then the last of them again.
+INLINE $T load_tail_$T(global const $S *p, long stride, int live) {
+    $S lanes[$N];
+    #pragma unroll 1
+    for (int lane = 0; lane < $N; lane++) lanes[lane] = p[max(min(lane, live - 1), 0) * stride];
+    return load_private_$T(lanes);
+}
+
+INLINE void store_tail_$T(global $S *p, long stride, int live, $T value) {
+    $S lanes[$N];
+    store_private_$T(lanes, value);
+    #pragma unroll 1
+    for (int lane = 0; lane < min(live, $N); lane++) p[lane * stride] = lanes[lane];
+}
+
+INLINE $T load_$T(global const $S *p, int live) {
+    if (LIKELY(live >= $N)) return *(global const unaligned_$T *)p;
+    return load_tail_$T(p, 1, live);
+}
+
+INLINE void store_$T(global $S *p, int live, $T value) {
+    if (LIKELY(live >= $N)) *(global unaligned_$T *)p = value;
+    else store_tail_$T(p, 1, live, value);
+}
+
+INLINE $T load_strided_$T(global const $S *p, long stride, int live) {
+    if (LIKELY(live >= $N)) return ($T)($STRIDED);
+    return load_tail_$T(p, stride, live);
+}
+
+INLINE $T gather_$T(global const $S *p, $L at) { return ($T)($GATHERED); }
+
+// For positions that each exceed the one before by at most 1: their ends tell whether they are consecutive.
+INLINE $T load_creeping_$T(global const $S *p, $L at) {
+    if (LIKELY(at.$LAST - at.s0 == $N - 1)) return load_$T(p + at.s0, $N);
+    return all(at == at.s0) ? ($T)p[at.s0] : gather_$T(p, at);
+}
+
+INLINE $T wrapping_add_$T($T a, $T b) { return as_$T(($U)(($P)as_$U(a) + ($P)as_$U(b))); }
+
+INLINE $T wrapping_sub_$T($T a, $T b) { return as_$T(($U)(($P)as_$U(a) - ($P)as_$U(b))); }
+
+INLINE $T wrapping_mul_$T($T a, $T b) { return as_$T(($U)(($P)as_$U(a) * ($P)as_$U(b))); }
+
+INLINE $T wrapping_neg_$T($T a) { return wrapping_sub_$T(($T)0, a); }
+
+INLINE $T wrapping_abs_$T($T a) { return a < ($T)0 ? wrapping_neg_$T(a) : a; }
+
+INLINE $T wrapping_shl_$T($T a, $T b) { return as_$T(($U)(($P)as_$U(a) << (as_$U(b) & ($U)($BITS - 1)))); }
+
+INLINE $T wrapping_shr_$T($T a, $T b) { return a >> (b & ($T)($BITS - 1)); }
+
+// The divisor, or 1 where the division would trap.
+INLINE $T safe_divisor_$T($T a, $T b) { return b == ($T)0 || (a == ($T)$MIN && b == ($T)(-1)) ? ($T)1 : b; }
+
+INLINE $T total_div_$T($T a, $T b) { return b == ($T)0 ? ($T)0 : a / safe_divisor_$T(a, b); }
+
+INLINE $T total_rem_$T($T a, $T b) { return a % safe_divisor_$T(a, b); }
+
+INLINE $T integer_signum_$T($T a) { return a > ($T)0 ? ($T)1 : a == ($T)0 ? ($T)0 : ($T)(-1); }
+
+INLINE $T maximum_$T($T a, $T b) { return (a > b) | (a != a) ? a : b; }
+
+INLINE $T minimum_$T($T a, $T b) { return (a < b) | (a != a) ? a : b; }
+
+INLINE $T magnitude_$T($T a) { return as_$T(as_$U(a) & (~($U)0 >> 1)); }
+
+INLINE $T with_sign_$T($T a, $T b) { return as_$T(as_$U(magnitude_$T(a)) | (as_$U(b) & ~(~($U)0 >> 1))); }
+
+INLINE $T float_signum_$T($T a) { return a != a ? a : with_sign_$T(($T)1, a); }
+
+// Not every driver converts NaN to the integer 0.
+INLINE $T nan_to_zero_$T($T a) { return a != a ? ($T)0 : a; }
+
+INLINE $T rsqrt_$T($T a) { return ($T)1 / sqrt(a); }
+
+// exp(x) = 2^n exp(r). Adding 1.5 * 2^23 rounds x / ln 2 and leaves n in the low bits.
+// The scale is applied in two halves, so that overflow and subnormal results come out right.
+INLINE $T exp_$T($T x) {
+    x = x > 89.0f ? ($T)89.0f : x;
+    x = x < -104.0f ? ($T)(-104.0f) : x;
+    $T shifted = fma(x, ($T)1.442695041f, ($T)12582912.0f), n = shifted - 12582912.0f;
+    $T r = fma(n, ($T)(-1.42860682e-6f), fma(n, ($T)(-0.693145751953125f), x));
+    $T p = fma(($T)0.0013814515f, r, ($T)0.00836875569f);
+    p = fma(p, r, ($T)0.0416683927f);
+    p = fma(p, r, ($T)0.166665196f);
+    p = fma(p, r, ($T)0.49999994f);
+    p = 1.0f + fma(r * r, p, r);
+    $U whole = as_$U(shifted) - 0x4b400000u, part = as_$U(as_$I(whole) >> 1);
+    return p * as_$T((part + 127u) << 23) * as_$T((whole - part + 127u) << 23);
+}
+
+// ln(x) = e ln 2 + ln(1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
+INLINE $T ln_$T($T x) {
+    $U bits = as_$U(x < FLT_MIN ? x * 8388608.0f : x) - 0x3f3504f3u;
+    $T e = as_$T((as_$I(bits) >> 23) + 0x4b400000) - (x < FLT_MIN ? ($T)12582935.0f : ($T)12582912.0f);
+    $T f = as_$T((bits & 0x7fffffu) + 0x3f3504f3u) - 1.0f;
+    $T p = fma(($T)(-0.0763625428f), f, ($T)0.127636328f);
+    p = fma(p, f, ($T)(-0.131605133f));
+    p = fma(p, f, ($T)0.142015085f);
+    p = fma(p, f, ($T)(-0.166233003f));
+    p = fma(p, f, ($T)0.200012356f);
+    p = fma(p, f, ($T)(-0.250008225f));
+    p = fma(p, f, ($T)0.333333313f);
+    $T y = fma(e, ($T)0.693145751953125f, f + fma(f * f, fma(f, p, ($T)(-0.5f)), e * 1.42860682e-6f));
+    y = x < INFINITY ? y : x;
+    return x <= 0.0f ? (x == 0.0f ? ($T)(-INFINITY) : ($T)NAN) : y;
+}
+
+INLINE $T tanh_$T($T x) {
+    $T a = magnitude_$T(x), s = x * x;
+    $T p = fma(($T)(-0.00515510468f), s, ($T)0.0201116465f);
+    p = fma(p, s, ($T)(-0.0535669848f));
+    p = fma(p, s, ($T)0.133292437f);
+    p = fma(p, s, ($T)(-0.333331972f));
+    return with_sign_$T(a < 0.7f ? fma(a * s, p, a) : 1.0f - 2.0f / (exp_$T(a + a) + 1.0f), x);
+}

@@ -1,0 +1,84 @@
+//! Prints kernels as OpenCL C 1.2, for people as well as drivers.
+//!
+//! C leaves undefined or to the device much that arraze defines: signed overflow, division by zero, wide shifts, NaN
+//! in `max`. Each such operation is a call to a function of `library`, and the prelude holds those that are used.
+//!
+//! A `bool` is an `int`: 0 or 1 as a scalar, and 0 or -1 in a vector's lanes, as comparisons give them.
+
+mod library;
+mod operations;
+mod printer;
+
+use std::fmt::Write;
+
+use rustc_hash::FxHashMap;
+
+use crate::{
+    error::source_line,
+    graph::Site,
+    kernel::Kernel,
+    plan::{KernelText, Program},
+    target::Machine,
+};
+
+/// The most lines of the user's program that stand above a kernel.
+const QUOTED_LINES: usize = 8;
+
+/// A program that grows by a kernel at a time, and holds each text once.
+pub struct Emitter<'a> {
+    library: library::Library<'a>,
+    kernels: Vec<KernelText>,
+    known: FxHashMap<String, usize>,
+}
+
+impl<'a> Emitter<'a> {
+    /// An empty program for `machine`.
+    pub fn new(machine: &'a Machine) -> Emitter<'a> {
+        Emitter { library: library::Library::new(machine), kernels: Vec::new(), known: FxHashMap::default() }
+    }
+
+    /// Adds a kernel that computes the user's `sites`, and returns its position in the program.
+    pub fn add(&mut self, kernel: &Kernel, sites: &[Site]) -> usize {
+        let printer::Printed { text, parameters_end, literals } = printer::print(kernel, &mut self.library);
+        *self.known.entry(text).or_insert_with_key(|text| {
+            let name = format!("{}_{}", kernel.family, self.kernels.len());
+            let start = format!("KERNEL({}) {name}", kernel.group_size);
+            let shifted = literals.into_iter().map(|(at, value)| (at.start + start.len()..at.end + start.len(), value));
+            self.kernels.push(KernelText {
+                name,
+                heading: heading(sites),
+                parameters_end: start.len() + parameters_end,
+                literals: shifted.collect(),
+                code: start + text,
+            });
+            self.kernels.len() - 1
+        })
+    }
+
+    /// The whole program.
+    pub fn finish(self) -> Program {
+        Program { prelude: self.library.prelude(), kernels: self.kernels }
+    }
+}
+
+fn heading(sites: &[Site]) -> String {
+    let line_of = |site: &Site| (site.is_derivative(), site.location().file(), site.location().line());
+    let mut lines = sites.to_vec();
+    lines.sort_by_key(line_of);
+    lines.dedup_by_key(|site| line_of(site));
+
+    let mut heading = String::new();
+    for site in lines.iter().take(QUOTED_LINES) {
+        let (is_derivative, file, line) = line_of(site);
+        let prefix = if is_derivative { "derivative of " } else { "" };
+        let quoted = format!("{prefix}{file}:{line}  {}", source_line(*site).unwrap_or_default());
+        // A control character or a final backslash, also as the trigraph `??/`, would let the text out of its comment.
+        let quoted = quoted.replace(char::is_control, " ");
+        let _ =
+            writeln!(heading, "// {}", quoted.trim_end_matches(|c: char| c == '\\' || c == '/' || c.is_whitespace()));
+    }
+    if lines.len() > QUOTED_LINES {
+        let _ = writeln!(heading, "// and {} more lines", lines.len() - QUOTED_LINES);
+    }
+    heading
+}

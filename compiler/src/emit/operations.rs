@@ -1,0 +1,85 @@
+//! How each pointwise operation is spelled for each type.
+
+use crate::{
+    graph::{DType, Pointwise},
+    target::Processor,
+};
+
+/// A way to spell an operation.
+pub enum Spelling {
+    /// An operator before the operand.
+    Prefix(&'static str),
+    /// An operator between the operands.
+    Infix(&'static str),
+    /// An operator between the negation of the first operand and the second.
+    NegatedInfix(&'static str),
+    /// A function of OpenCL C.
+    Builtin(&'static str),
+    /// A function of the library.
+    Library(&'static str),
+}
+
+/// The spelling of an operation on elements of `dtype`. Casts and `select` are the printer's.
+pub fn spelling(op: Pointwise, dtype: DType, processor: Processor) -> Spelling {
+    use {Pointwise::*, Spelling::*};
+    let (is_bool, is_integer) = (dtype == DType::Bool, dtype.is_integer());
+    // Ours are inlined, give scalars and vectors the same bits, and beat those of CPU drivers.
+    let has_own_maths = processor == Processor::Cpu && dtype == DType::F32;
+    match op {
+        Not if is_bool => Prefix("!"),
+        Maximum if is_bool => Infix("|"),
+        Minimum if is_bool => Infix("&"),
+        Lt if is_bool => NegatedInfix("&"),
+        Le if is_bool => NegatedInfix("|"),
+
+        Neg if is_integer => Library("wrapping_neg"),
+        Abs if is_integer => Library("wrapping_abs"),
+        Signum if is_integer => Library("integer_signum"),
+        Add if is_integer => Library("wrapping_add"),
+        Sub if is_integer => Library("wrapping_sub"),
+        Mul if is_integer => Library("wrapping_mul"),
+        Div if is_integer => Library("total_div"),
+        Rem if is_integer => Library("total_rem"),
+        Maximum if is_integer => Builtin("max"),
+        Minimum if is_integer => Builtin("min"),
+        Shl => Library("wrapping_shl"),
+        Shr => Library("wrapping_shr"),
+        Not => Prefix("~"),
+        And => Infix("&"),
+        Or => Infix("|"),
+        Xor => Infix("^"),
+
+        Eq => Infix("=="),
+        Ne => Infix("!="),
+        Lt => Infix("<"),
+        Le => Infix("<="),
+        Neg => Prefix("-"),
+        Add => Infix("+"),
+        Sub => Infix("-"),
+        Mul => Infix("*"),
+        Div => Infix("/"),
+        Signum => Library("float_signum"),
+        Maximum => Library("maximum"),
+        Minimum => Library("minimum"),
+
+        Abs if processor == Processor::Cpu => Library("magnitude"),
+        Copysign if processor == Processor::Cpu => Library("with_sign"),
+        Rsqrt if processor == Processor::Cpu => Library("rsqrt"),
+        Exp | Ln | Tanh if has_own_maths => Library(op.name()),
+        Abs => Builtin("fabs"),
+        Rem => Builtin("fmod"),
+        RoundTiesEven => Builtin("rint"),
+        ExpM1 => Builtin("expm1"),
+        Ln => Builtin("log"),
+        Ln1p => Builtin("log1p"),
+        Pow => Builtin("pow"),
+        Floor | Ceil | Trunc | Round | Sqrt | Rsqrt | Cbrt | Exp | Exp2 | Log2 | Log10 | Sin | Cos | Tan | Asin
+        | Acos | Atan | Sinh | Cosh | Tanh | Asinh | Acosh | Atanh | Erf | Atan2 | Hypot | Copysign | Fma => {
+            Builtin(op.name())
+        }
+
+        Cast(_) | Select | Sigmoid | Softplus | StopGradient | WithSlopeOf | MulOrZero | Barrier => {
+            unreachable!("`{}` has no spelling of its own", op.name())
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! What the sweep needs to know of the nodes that it has not reached yet.
+
+use smallvec::{SmallVec, smallvec};
+
+use crate::{
+    graph::{Graph, Id, Node, Op, Scalar, View},
+    kernel::effort,
+    plan::Passing,
+};
+
+/// A set of a node's own axes, a bit each.
+pub type Dimensions = u64;
+
+/// A summary of the nodes behind one node, as far back as the nearest parameters and reductions.
+#[derive(Clone, Debug, Default)]
+pub struct Profile {
+    /// The arithmetic for one element, in additions. Work that several nodes share is divided among them.
+    pub work: f64,
+    /// The bytes read for one element, divided likewise. What is broadcast stays in a cache and is not counted.
+    pub bytes: f64,
+    /// Whether a reduction of the same size is behind it.
+    pub follows_fold: bool,
+    /// Whether it is all that uses that reduction, so that storing it instead needs no further kernel.
+    pub owns_fold: bool,
+    /// Whether its operands are all read in its own order, so that its axes can run as one.
+    pub is_flat: bool,
+    /// Whether all its elements are one number.
+    pub is_uniform: bool,
+    /// That number, if the program spells it.
+    pub literal: Option<Scalar>,
+    /// The axis along which its largest input is contiguous.
+    pub memory_axis: Option<usize>,
+    /// For each array that it is computed from, the axes along which that varies.
+    pub factors: SmallVec<[Dimensions; 2]>,
+}
+
+/// The profile of every node. `loops` tells the reductions that are loops from those that unroll.
+pub fn profile(graph: &Graph, passing: &[Passing], loops: impl Fn(&Node) -> bool) -> Vec<Profile> {
+    let mut users = vec![0_u32; graph.nodes().len()];
+    graph.nodes().flat_map(|(_, node)| distinct_operands(node)).for_each(|operand| users[operand.index()] += 1);
+
+    let mut profiles: Vec<Profile> = Vec::with_capacity(users.len());
+    for (_, node) in graph.nodes() {
+        let operands = || distinct_operands(node).map(|id| (&profiles[id.index()], users[id.index()]));
+        let own = match &node.op {
+            Op::Literal(value) => Profile { literal: Some(*value), ..uniform() },
+            Op::Size(_) => uniform(),
+            Op::Parameter(number) => parameter(node, &passing[*number]),
+            Op::Iota(_) => Profile { work: 1.0, bytes: 0.0, memory_axis: None, ..stored(node) },
+            Op::Pointwise(op) => {
+                let inputs = joined(node, operands());
+                Profile { work: inputs.work + effort(*op, graph[node.operands[0]].ty.dtype), ..inputs }
+            }
+            Op::View(view) => viewed(node, view, joined(node, operands()), profiles[node.operands[0].index()].literal),
+            Op::Reduce(..) if loops(node) => Profile { follows_fold: true, owns_fold: true, ..stored(node) },
+            Op::Reduce(_, axes) => {
+                let inputs = joined(node, operands());
+                let count = axes.iter().map(|&axis| graph[node.operands[0]].ty.shape[axis] as f64).product::<f64>();
+                rearranged(node, Profile { work: count * (inputs.work + 1.0), bytes: count * inputs.bytes, ..inputs })
+            }
+            Op::Concatenate(_) | Op::Update(_) => {
+                let inputs = joined(node, operands());
+                rearranged(node, Profile { work: inputs.work + 3.0 * (node.operands.len() - 1) as f64, ..inputs })
+            }
+            _ => stored(node),
+        };
+        profiles.push(own);
+    }
+    profiles
+}
+
+fn distinct_operands(node: &Node) -> impl Iterator<Item = Id> {
+    node.operands.iter().enumerate().filter(|&(at, id)| !node.operands[..at].contains(id)).map(|(_, &id)| id)
+}
+
+fn uniform() -> Profile {
+    Profile { is_flat: true, is_uniform: true, ..Profile::default() }
+}
+
+fn stored(node: &Node) -> Profile {
+    Profile {
+        bytes: node.ty.dtype.bytes() as f64,
+        is_flat: true,
+        is_uniform: node.ty.len() == 1,
+        memory_axis: node.ty.shape.iter().rposition(|&extent| extent > 1),
+        factors: smallvec![Dimensions::MAX],
+        ..Profile::default()
+    }
+}
+
+fn parameter(node: &Node, passing: &Passing) -> Profile {
+    let Passing::Strided { strides, .. } = passing else { return stored(node) };
+    let moving = (0..node.ty.rank()).filter(|&axis| node.ty.shape[axis] > 1 && strides[axis] != 0);
+    Profile { is_flat: false, memory_axis: moving.min_by_key(|&axis| strides[axis].unsigned_abs()), ..stored(node) }
+}
+
+fn joined<'a>(node: &Node, operands: impl Iterator<Item = (&'a Profile, u32)>) -> Profile {
+    let mut all = uniform();
+    for (operand, users) in operands {
+        let is_read = operand.work == 0.0;
+        all.work += operand.work / f64::from(users);
+        all.bytes += operand.bytes / if is_read { 1.0 } else { f64::from(users) };
+        all.follows_fold |= operand.follows_fold;
+        all.owns_fold |= operand.owns_fold && users == 1;
+        all.is_flat &= operand.is_flat;
+        all.is_uniform &= operand.is_uniform;
+        all.memory_axis = all.memory_axis.or(operand.memory_axis);
+        all.factors.extend(operand.factors.iter().copied());
+    }
+    all.factors.sort_unstable();
+    all.factors.dedup();
+    if all.factors.len() > 8 {
+        all.factors = stored(node).factors;
+    }
+    all
+}
+
+/// The profile of a node whose axes are not its operands'.
+fn rearranged(node: &Node, inputs: Profile) -> Profile {
+    let Profile { memory_axis, factors, is_uniform, .. } = stored(node);
+    Profile { is_flat: false, is_uniform, memory_axis: inputs.memory_axis.and(memory_axis), factors, ..inputs }
+}
+
+fn viewed(node: &Node, view: &View, operand: Profile, literal: Option<Scalar>) -> Profile {
+    let is_uniform = operand.is_uniform;
+    let moved = match view {
+        View::Broadcast { axes, .. } => {
+            Profile { is_flat: is_uniform, factors: smallvec![axes.iter().map(|axis| 1 << axis).sum()], ..uniform() }
+        }
+        View::Permute(axes) => {
+            let moved = |factor: &Dimensions| (0..axes.len()).map(|to| (factor >> axes[to] & 1) << to).sum();
+            Profile {
+                is_flat: is_uniform,
+                memory_axis: axes.iter().position(|&from| Some(from) == operand.memory_axis),
+                factors: operand.factors.iter().map(moved).collect(),
+                ..operand
+            }
+        }
+        View::Reshape(_) => Profile { is_flat: operand.is_flat, ..rearranged(node, operand) },
+        View::Slice(_) | View::Pad { .. } => Profile { is_flat: is_uniform, ..operand },
+    };
+    Profile { is_uniform, literal, ..moved }
+}

@@ -1,0 +1,110 @@
+//! Schedules for a CPU: each work-item is alone in its group, and loops over vectors along a stretch of memory.
+
+use super::{
+    layout::{Layout, Schedule, Spread, Staging, Walk},
+    survey::{LaneCosts, Survey},
+    tiling::{self, Product, Transpose},
+};
+use crate::{
+    index::{Axis, AxisSet},
+    kernel::Nest,
+    target::Machine,
+};
+
+/// Less work than this, in additions, is not worth waking another core for.
+const WORK_PER_ITEM: f64 = (1 << 17) as f64;
+/// Enough work-items a core to even out their times.
+const ITEMS_PER_CORE: usize = 16;
+/// Independent vectors in flight hide the latency of an accumulation.
+const VECTORS_IN_FLIGHT: usize = 4;
+/// The rows of a product's register tile.
+const TILE_ROWS: usize = 6;
+/// The deepest panel of a product that stays in a core's second cache.
+const PANEL_DEPTH: usize = 2048;
+
+pub fn choose(nest: &Nest, machine: &Machine) -> Schedule {
+    let survey = Survey::new(nest);
+    let depth = |product: &Product| nest.split.map_or(product.depth.extent, |split| split.chunk);
+    if let Some(product) = tiling::product(nest).filter(|product| depth(product) <= PANEL_DEPTH) {
+        panels(nest, machine, product)
+    } else if let Some(transpose) = tiling::transpose(nest).filter(|_| !survey.is_small()) {
+        turned_tiles(nest, machine, transpose)
+    } else {
+        vectors(nest, machine, &survey)
+    }
+}
+
+fn vectors(nest: &Nest, machine: &Machine, survey: &Survey) -> Schedule {
+    let (mut schedule, width) = (Schedule::serial(nest), machine.vector_lanes);
+    let costs = LaneCosts { width, arithmetic: 1.0, access: 2.0, joining: 10.0 };
+    // Lanes along the split axis would all add into one place in memory.
+    let barred = nest.crossing_axis().and(nest.split).map(|split| split.axis);
+    for axis in survey.lane_axes(&costs, None, barred) {
+        let accumulations = (nest.terms.folds())
+            .filter(|&(id, reduction)| reduction.axes.contains(&axis) || nest.terms[id].axes.contains(axis));
+        let is_long = axis.extent >= 4 * VECTORS_IN_FLIGHT * width && !survey.is_small();
+        let copies = match (accumulations.count(), survey.body(axis)) {
+            (1..=4, ..=24) if is_long => VECTORS_IN_FLIGHT,
+            (1..=8, ..=64) if is_long => VECTORS_IN_FLIGHT / 2,
+            _ => 1,
+        };
+        schedule[axis] = Layout::looped(Spread::Lanes(width), copies);
+    }
+
+    let items = (survey.work() / WORK_PER_ITEM).clamp(1.0, (ITEMS_PER_CORE * machine.compute_units) as f64);
+    let mut points = AxisSet::of(&nest.parallel).volume(&nest.axes) / items.floor();
+    for &axis in nest.parallel.iter().rev().filter(|&&axis| nest.split.is_none_or(|split| split.part != axis)) {
+        let span = (points.ceil() as usize).clamp(1, axis.extent).next_multiple_of(schedule[axis].step());
+        schedule[axis].walk = Walk::Span(span);
+        points /= axis.extent as f64;
+    }
+    schedule
+}
+
+/// A work-item packs a panel of the right operand, then sweeps a register tile down the left one.
+fn panels(nest: &Nest, machine: &Machine, Product { rows, columns, depth, left, right }: Product) -> Schedule {
+    let (mut schedule, width) = (Schedule { family: "product", ..Schedule::serial(nest) }, machine.vector_lanes);
+    // AVX-512 has 32 registers, and narrower instruction sets 16. A vector of 8-byte elements takes two.
+    let registers = if width == 16 { 4 } else { 2 };
+    let is_wide = right.iter().any(|&term| nest.terms[term].dtype.bytes() > 4);
+    schedule[columns] = Layout::resident(Spread::Lanes(width), if is_wide { registers / 2 } else { registers });
+    let panel = schedule[columns].step();
+
+    let panels = AxisSet::of(&nest.parallel).volume(&nest.axes) as usize / rows.extent / panel.min(columns.extent);
+    let pieces = (4 * machine.compute_units).div_ceil(panels);
+    let span = rows.extent.div_ceil(pieces).max(16 * TILE_ROWS).next_multiple_of(TILE_ROWS);
+    schedule[rows] = Layout { walk: Walk::Span(span), ..Layout::looped(Spread::Serial, TILE_ROWS) };
+
+    for term in right {
+        let is_turned = tiling::runs_along(nest, term, depth, columns);
+        schedule.stagings.push(Staging {
+            term,
+            axes: [depth, columns],
+            shape: [PANEL_DEPTH, panel],
+            pitch: panel,
+            is_turned,
+        });
+    }
+    // The left operand is read a scalar at a time, which is free only for a plain load along its rows.
+    for term in left {
+        if nest.terms[term].form.index().is_none_or(|index| index.stride(depth) != Some(1)) {
+            let (shape, is_turned) =
+                ([TILE_ROWS.next_multiple_of(width), PANEL_DEPTH], tiling::runs_along(nest, term, rows, depth));
+            schedule.stagings.push(Staging { term, axes: [rows, depth], shape, pitch: PANEL_DEPTH + width, is_turned });
+            schedule[rows].slab = Some(TILE_ROWS);
+        }
+    }
+    schedule
+}
+
+/// A work-item turns a tile in its own memory, so that every access to a buffer walks along a row.
+fn turned_tiles(nest: &Nest, machine: &Machine, Transpose { rows, columns, loads }: Transpose) -> Schedule {
+    let (mut schedule, width) = (Schedule { family: "transpose", ..Schedule::serial(nest) }, machine.vector_lanes);
+    let bytes: usize = loads.iter().map(|&load| nest.terms[load].dtype.bytes()).sum();
+    let side = if bytes <= 4 { 256 } else { 128 };
+    let mut tile = |axis: Axis, spread| schedule[axis] = Layout { walk: Walk::Span(side), ..Layout::looped(spread, 1) };
+    tile(rows, Spread::Serial);
+    tile(columns, Spread::Lanes(width));
+    let staged = |term| Staging { term, axes: [rows, columns], shape: [side; 2], pitch: side + width, is_turned: true };
+    Schedule { stagings: loads.into_iter().map(staged).collect(), ..schedule }
+}

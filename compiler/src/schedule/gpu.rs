@@ -1,0 +1,148 @@
+//! Schedules for a GPU: neighbouring work-items take neighbouring elements, and each holds a few of them.
+
+use super::{
+    layout::{Grid, Layout, Schedule, Side, Spread, Staging},
+    survey::{LaneCosts, Survey},
+    tiling::{self, Product, Transpose},
+};
+use crate::{
+    index::{Axis, AxisSet},
+    kernel::{Nest, TermId},
+    target::Machine,
+};
+
+/// The group that tiles are cut for.
+const TILING_GROUP: usize = 256;
+/// The most elements of a row that a work-item keeps in registers.
+const MAX_RESIDENT: usize = 16;
+/// The work-items that keep one compute unit busy.
+const ITEMS_PER_UNIT: usize = 1024;
+/// The steps of a product between two fillings of its tiles.
+const SLAB: usize = 16;
+
+pub fn choose(nest: &Nest, machine: &Machine) -> Schedule {
+    let survey = Survey::new(nest);
+    let tiled = match tiling::product(nest) {
+        _ if machine.group_size() < TILING_GROUP || survey.is_small() => None,
+        Some(product) => Some(slabs(nest, machine, product)),
+        None => tiling::transpose(nest).map(|transpose| turned_tiles(nest, transpose)),
+    };
+    let bytes = |staging: &Staging| staging.shape[0] * staging.pitch * nest.terms[staging.term].dtype.bytes();
+    let fits = |schedule: &Schedule| schedule.stagings.iter().map(bytes).sum::<usize>() <= machine.local_bytes;
+    tiled.filter(fits).unwrap_or_else(|| {
+        let costs = LaneCosts { width: 32, arithmetic: 0.05, access: 8.0, joining: 30.0 };
+        let across = survey.lane_axes(&costs, nest.crossing_axis(), None);
+        match across.iter().find(|axis| nest.parallel.contains(axis)) {
+            Some(&axis) => across_points(nest, machine, &survey, axis),
+            None => across_rows(nest, machine, &survey, &across),
+        }
+    })
+}
+
+/// Work-items lie across a parallel axis. A group's rows take another one, or share a reduction if points are few.
+fn across_points(nest: &Nest, machine: &Machine, survey: &Survey, axis: Axis) -> Schedule {
+    let (mut schedule, size, units) = (Schedule::serial(nest), machine.group_size(), machine.compute_units);
+    let points = AxisSet::of(&nest.parallel).volume(&nest.axes) as usize;
+    // The last reduction is an outermost one.
+    let reduced = nest.terms.folds().next_back().map(|(_, reduction)| reduction.axes[0]);
+    let reduced = nest.split.map(|split| split.axis).or(reduced);
+    let has_few_points = reduced.is_some() && (points < 128 * units || axis.extent < 128);
+    let copies = if has_few_points { 1 } else { copies_within(survey.body(axis), 4) };
+
+    let (items, mut across) = (points / copies, axis.extent.div_ceil(copies).next_power_of_two().min(size));
+    let down = if reduced.is_some() && items < ITEMS_PER_UNIT * units {
+        across = across.min((items / (4 * units)).next_power_of_two().max(8));
+        reduced
+    } else {
+        longest_parallel(nest, axis.into()).or(reduced.filter(|_| across < size))
+    };
+    schedule.grid = if down.is_some() { Grid { size, across, is_fixed: false } } else { Grid::fixed(size, size) };
+    schedule[axis] = Layout::resident(Spread::Threads(schedule.grid, Side::Across), copies);
+    if let Some(down) = down {
+        schedule[down].spread = Spread::Threads(schedule.grid, Side::Down);
+    }
+    if let Some(reduced) = reduced.filter(|_| !survey.is_small()) {
+        // Several loads in flight hide the latency of memory.
+        match survey.body(reduced) {
+            ..=8 if down == Some(reduced) => schedule[reduced].copies = 4,
+            ..=32 => schedule[reduced].unroll = 4,
+            _ => {}
+        }
+    }
+    schedule
+}
+
+/// Work-items lie across inner axes, and the rows of a group take different rows of the array.
+fn across_rows(nest: &Nest, machine: &Machine, survey: &Survey, axes: &[Axis]) -> Schedule {
+    let (mut schedule, size) = (Schedule::serial(nest), machine.group_size());
+    let Some(&longest) = axes.iter().max_by_key(|axis| axis.extent) else { return schedule };
+    let split = nest.split.map(|split| split.axis);
+    let down = longest_parallel(nest, AxisSet::EMPTY).or(split).filter(|_| split.is_none_or(|s| !axes.contains(&s)));
+
+    let copies = match longest.extent {
+        ..=128 => copies_within(survey.body(longest), 4),
+        extent if extent <= 8 * size => copies_within(survey.body(longest), 8),
+        _ => MAX_RESIDENT,
+    };
+    let across = longest.extent.div_ceil(copies).next_power_of_two();
+    let has_rows = down.is_some() && across < size;
+    schedule.grid = if has_rows { Grid { size, across, is_fixed: false } } else { Grid::fixed(size, size) };
+    if let Some(down) = down.filter(|_| has_rows) {
+        schedule[down].spread = Spread::Threads(schedule.grid, Side::Down);
+    }
+    let spread = Spread::Threads(schedule.grid, Side::Across);
+    for &axis in axes {
+        let needed = axis.extent.div_ceil(spread.width()).next_power_of_two();
+        let needed = if axis == longest { needed.max(copies) } else { needed };
+        let fits_registers = down.is_some() && needed <= copies_within(survey.body(axis), MAX_RESIDENT);
+        schedule[axis] = if fits_registers || Some(axis) == nest.crossing_axis() {
+            Layout::resident(spread, needed)
+        } else {
+            Layout::looped(spread, copies_within(survey.body(axis), if Some(axis) == split { 8 } else { 4 }))
+        };
+    }
+    schedule
+}
+
+/// A group stages a slab of both operands, and each work-item multiplies them into a register tile.
+fn slabs(nest: &Nest, machine: &Machine, Product { rows, columns, depth, left, right }: Product) -> Schedule {
+    let grid = Grid::fixed(TILING_GROUP, 16);
+    let mut schedule = Schedule { family: "product", grid, ..Schedule::serial(nest) };
+    let large_tiles = AxisSet::of(&nest.parallel).volume(&nest.axes) as usize / (128 * 128);
+    let is_narrow = |&term: &TermId| nest.terms[term].dtype.bytes() <= 4;
+    let is_large = large_tiles >= machine.compute_units && rows.extent.min(columns.extent) > 64;
+    let copies = if is_large && left.iter().chain(&right).all(is_narrow) { 8 } else { 4 };
+    for (side, axis, terms) in [(Side::Down, rows, left), (Side::Across, columns, right)] {
+        schedule[axis] = Layout { adjacent: 4, ..Layout::resident(Spread::Threads(grid, side), copies) };
+        let width = schedule[axis].step();
+        schedule.stagings.extend(terms.into_iter().map(|term| {
+            let is_turned = tiling::runs_along(nest, term, depth, axis);
+            // The padding spreads a column over the banks of local memory, and keeps rows aligned.
+            Staging { term, axes: [depth, axis], shape: [SLAB, width], pitch: width + 4, is_turned }
+        }));
+    }
+    schedule[depth] = Layout { slab: Some(SLAB), unroll: SLAB, ..Layout::looped(Spread::Serial, 1) };
+    schedule
+}
+
+/// A group turns a tile in local memory, so that every access to a buffer coalesces.
+fn turned_tiles(nest: &Nest, Transpose { rows, columns, loads }: Transpose) -> Schedule {
+    let (grid, side) = (Grid::fixed(TILING_GROUP, 32), 32);
+    let staged = |term| Staging { term, axes: [rows, columns], shape: [side; 2], pitch: side + 1, is_turned: true };
+    let stagings = loads.into_iter().map(staged).collect();
+    let mut schedule = Schedule { family: "transpose", grid, stagings, ..Schedule::serial(nest) };
+    for (axis, spread) in [(rows, Spread::Threads(grid, Side::Down)), (columns, Spread::Threads(grid, Side::Across))] {
+        schedule[axis] = Layout::resident(spread, side / spread.width());
+    }
+    schedule
+}
+
+/// The most copies, up to `wanted`, that keep a body of so many statements quick to build.
+fn copies_within(body: usize, wanted: usize) -> usize {
+    (768 / body.max(1) + 1).next_power_of_two().div_ceil(2).min(wanted)
+}
+
+fn longest_parallel(nest: &Nest, taken: AxisSet) -> Option<Axis> {
+    let is_free = |axis: &Axis| !taken.contains(*axis) && nest.split.is_none_or(|split| split.part != *axis);
+    nest.parallel.iter().copied().filter(is_free).max_by_key(|axis| axis.extent)
+}

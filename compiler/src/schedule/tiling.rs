@@ -1,0 +1,81 @@
+//! Finds the terms of a nest that are worth staging: the operands of a product, and reads against the grain.
+
+use crate::{
+    index::{Axis, AxisSet},
+    kernel::{Form, Nest, TermId},
+};
+
+/// The most terms that one kernel stages.
+const MAX_STAGED: usize = 3;
+/// The least extent along which a tile is worth filling.
+const MIN_SIDE: usize = 16;
+
+/// A reduction along `depth` of terms that each lack `rows` or `columns`.
+pub struct Product {
+    pub rows: Axis,
+    pub columns: Axis,
+    pub depth: Axis,
+    /// The terms over `rows` and `depth`.
+    pub left: Vec<TermId>,
+    /// The terms over `depth` and `columns`.
+    pub right: Vec<TermId>,
+}
+
+/// The nest as a product, if it is one.
+pub fn product(nest: &Nest) -> Option<Product> {
+    let (_, reduction) = nest.terms.folds().next().filter(|_| nest.is_product)?;
+    let &[depth] = &reduction.axes[..] else { return None };
+    let with_sides = |rows: Axis, columns: Axis| {
+        let all = AxisSet::of(&[rows, columns, depth]);
+        let is_factor = |id: TermId| !all.is_subset(nest.terms[id].axes);
+        let cone = nest.terms.cone(reduction.operands.iter().copied(), is_factor);
+        let over = |side: Axis| -> Vec<TermId> {
+            let varies = |id: &TermId| nest.terms[*id].axes & all == AxisSet::of(&[side, depth]);
+            cone.iter().copied().filter(varies).collect()
+        };
+        let (left, right) = (over(rows), over(columns));
+        let shares_all = cone.iter().all(|&id| is_factor(id) || nest.terms[id].form.index().is_none());
+        (shares_all && !left.is_empty() && !right.is_empty() && left.len() + right.len() <= MAX_STAGED)
+            .then_some(Product { rows, columns, depth, left, right })
+    };
+    let sides: Vec<_> = sides(nest).collect();
+    let pairs = (0..sides.len()).flat_map(|column| (0..column).map(move |row| (row, column)));
+    let products = pairs.filter_map(|(row, column)| with_sides(sides[row], sides[column]));
+    products.max_by_key(|product| product.rows.extent.min(product.columns.extent))
+}
+
+/// A map whose outputs are contiguous along `columns`, and some of whose loads along `rows`.
+pub struct Transpose {
+    pub rows: Axis,
+    pub columns: Axis,
+    pub loads: Vec<TermId>,
+}
+
+/// The nest as a transpose, if it is one.
+pub fn transpose(nest: &Nest) -> Option<Transpose> {
+    let is_map = nest.terms.folds().next().is_none() && nest.outputs.iter().all(|output| output.inner.is_empty());
+    let columns = sides(nest).find(|&axis| is_map && nest.outputs[0].offset.stride(axis) == Some(1))?;
+    sides(nest).find_map(|rows| {
+        let is_turned = |form: &Form| match form {
+            Form::Load(_, index) => index.steps(rows).1 == 1 && index.steps(columns).1 > 4,
+            _ => false,
+        };
+        let loads = nest.terms.iter().filter(|(_, term)| is_turned(&term.form)).map(|(id, _)| id);
+        let loads: Vec<_> = loads.take(MAX_STAGED).collect();
+        (!loads.is_empty()).then_some(Transpose { rows, columns, loads })
+    })
+}
+
+/// Whether more of the loads behind a term are contiguous along `axis` than along `other`.
+pub fn runs_along(nest: &Nest, term: TermId, axis: Axis, other: Axis) -> bool {
+    let cone = nest.terms.cone([term], |_| false);
+    let indices = cone.iter().filter_map(|&id| nest.terms[id].form.index());
+    let indices = indices.filter(|index| AxisSet::of(&[axis, other]).is_subset(index.axes()));
+    let contiguous = |axis: Axis| indices.clone().filter(|index| index.steps(axis).1 == 1).count();
+    contiguous(axis) > contiguous(other)
+}
+
+fn sides(nest: &Nest) -> impl Iterator<Item = Axis> {
+    let is_side = |axis: &Axis| axis.extent >= MIN_SIDE && nest.split.is_none_or(|split| split.part != *axis);
+    nest.parallel.iter().copied().filter(is_side)
+}

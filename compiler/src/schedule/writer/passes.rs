@@ -1,0 +1,153 @@
+//! Orders the work inside one set of open loops, and opens the next.
+
+use std::ops::Range;
+
+use super::{Writer, axes::letter, tiles::Tile};
+use crate::{
+    index::{Axis, AxisSet},
+    kernel::{Form, TermId},
+};
+
+/// Something that consumes terms at every point of some loops.
+#[derive(Clone)]
+pub struct Sink {
+    pub action: Action,
+    pub operands: Vec<TermId>,
+    /// The loops, outermost first.
+    pub loops: Vec<Axis>,
+}
+
+#[derive(Clone)]
+pub enum Action {
+    /// Writes the nest's output at this position.
+    Store(usize),
+    /// Adds an element to the registers of this reduction.
+    Accumulate(TermId),
+    /// Writes the initial state of the reduction that these outputs hold.
+    Reset(Range<usize>),
+    /// Adds an element to the reduction that these outputs hold.
+    AccumulateInMemory(Range<usize>),
+    /// Writes the operand into a tile.
+    Stash(Tile),
+}
+
+impl Sink {
+    pub fn new(action: Action, operands: &[TermId], loops: &[Axis]) -> Sink {
+        Sink { action, operands: operands.to_vec(), loops: loops.to_vec() }
+    }
+
+    /// The first of its loops that is not open.
+    pub fn next_loop(&self, bound: AxisSet) -> Option<Axis> {
+        self.loops.iter().copied().find(|&axis| !bound.contains(axis))
+    }
+}
+
+/// One trip through the inner loops. Each needs the reductions of the one before.
+#[derive(Default)]
+pub struct Pass {
+    /// What is computed first.
+    values: Vec<TermId>,
+    /// The reductions that it completes.
+    folds: Vec<TermId>,
+    pub sinks: Vec<Sink>,
+}
+
+impl Writer<'_> {
+    /// Writes everything that these sinks need, and the sinks.
+    pub(super) fn run(&mut self, sinks: Vec<Sink>) {
+        let mut passes = self.passes(sinks);
+        let kept = self.keep_rows(&mut passes);
+        for (number, Pass { values, folds, sinks }) in passes.into_iter().enumerate() {
+            values.into_iter().for_each(|id| self.compute(id));
+            folds.iter().for_each(|&fold| self.open_accumulator(fold));
+            self.descend(sinks);
+            self.close_accumulators(&folds);
+            self.tiles.extend(kept.iter().filter(|row| row.pass == number).map(|row| (row.term, row.tile.clone())));
+        }
+        kept.iter().for_each(|row| drop(self.tiles.remove(&row.term)));
+    }
+
+    /// Whether a term needs none of its operands here.
+    pub(super) fn is_given(&self, id: TermId) -> bool {
+        self.tiles.contains_key(&id) || self.is_computed(id)
+    }
+
+    fn passes(&self, sinks: Vec<Sink>) -> Vec<Pass> {
+        let (terms, bound) = (&self.nest.terms, self.bound());
+        let mut passes = vec![Pass::default()];
+        // For each term, the first pass that has all the reductions which it needs.
+        let mut earliest = terms.table(0);
+        let after =
+            |earliest: &[usize], operands: &[TermId]| operands.iter().map(|id| earliest[id.0]).max().unwrap_or(0);
+
+        let needed = terms.cone(sinks.iter().flat_map(|sink| sink.operands.iter().copied()), |id| self.is_given(id));
+        for id in needed.into_iter().filter(|&id| !self.is_computed(id)) {
+            let (term, is_tiled) = (&terms[id], self.tiles.contains_key(&id));
+            let pass = if is_tiled { 0 } else { after(&earliest, term.form.operands()) };
+            earliest[id.0] = pass;
+            match &term.form {
+                _ if !term.axes.is_subset(bound) => {}
+                Form::Fold(reduction) if !is_tiled => {
+                    let mut loops = reduction.axes.to_vec();
+                    loops.sort_by_key(|&axis| self.nest.split.is_none_or(|split| split.axis != axis));
+                    passes[pass].folds.push(id);
+                    passes[pass].sinks.push(Sink::new(Action::Accumulate(id), &reduction.operands, &loops));
+                    earliest[id.0] = pass + 1;
+                    passes.resize_with(passes.len().max(pass + 2), Pass::default);
+                }
+                _ => passes[pass].values.push(id),
+            }
+        }
+        for sink in sinks {
+            // A sink rides along with a reduction over the same loop if it can, and else waits for the last pass.
+            let (pass, next) = (after(&earliest, &sink.operands), sink.next_loop(bound));
+            let has_company = passes[pass].sinks.iter().any(|other| other.next_loop(bound) == next);
+            let pass = if has_company { pass } else { passes.len() - 1 };
+            passes[pass].sinks.push(sink);
+        }
+        passes
+    }
+
+    /// Writes the sinks whose loops are all open, and one loop for each axis that others need next.
+    fn descend(&mut self, mut sinks: Vec<Sink>) {
+        let bound = self.bound();
+        while let Some(next) = sinks.first().map(|sink| sink.next_loop(bound)) {
+            let together: Vec<_> = sinks.extract_if(.., |sink| sink.next_loop(bound) == next).collect();
+            match next {
+                Some(axis) => self.run_along(axis, together),
+                None => together.iter().for_each(|sink| self.drain(sink)),
+            }
+        }
+    }
+
+    /// Runs sinks inside a loop: in blocks, if tiles are staged or sums are flushed along it.
+    fn run_along(&mut self, axis: Axis, sinks: Vec<Sink>) {
+        let (window, flushed) = (self.window(axis), self.blocked_sums(&sinks, axis));
+        let block_len = match (self.schedule[axis].slab, flushed.iter().map(|&(_, steps)| steps).min()) {
+            (Some(slab), _) => self.body.integer(slab),
+            (None, Some(steps)) => self.step(axis) * steps as i64,
+            (None, None) => return self.walk(axis, &window, |writer| writer.run(sinks)),
+        };
+        self.repeat(&format!("{}_block", letter(axis)), &window, block_len.clone(), 1, |writer, start| {
+            let block = writer.within(axis, &window, start, &block_len);
+            writer.fill_tiles(Some((axis, &block)));
+            writer.walk(axis, &block, |writer| writer.run(sinks));
+            flushed.iter().for_each(|&(fold, _)| writer.flush(fold));
+        });
+    }
+
+    fn drain(&mut self, sink: &Sink) {
+        let (nest, loops) = (self.nest, AxisSet::of(&sink.loops));
+        match &sink.action {
+            Action::Store(output) => {
+                for point in self.points(loops) {
+                    self.store_output(&nest.outputs[*output], &point, self.value(sink.operands[0], &point));
+                }
+            }
+            Action::Accumulate(fold) => self.accumulate(*fold),
+            Action::Reset(outputs) => self.reset(&nest.outputs[outputs.clone()], loops),
+            Action::AccumulateInMemory(outputs) => self.accumulate_in_memory(&nest.outputs[outputs.clone()], loops),
+            Action::Stash(tile) => self.stash(sink.operands[0], tile),
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! Terms that wait in local or private memory: staged tiles, and rows that a CPU keeps between its passes.
+
+use std::mem;
+
+use super::{
+    Writer,
+    axes::{Point, Window},
+    body::in_memory,
+    passes::{Action, Pass, Sink},
+};
+use crate::{
+    graph::Pointwise,
+    index::{Axis, AxisSet},
+    kernel::{Access, Expr, Form, Pattern, Pick, Role, Statement, TermId, Type, Var, effort},
+    schedule::layout::{Grid, Layout, Side, Spread, Staging},
+    target::Processor,
+};
+
+/// The longest row that a work-item keeps, and how many.
+const MAX_KEPT_LEN: usize = 1 << 14;
+const MAX_KEPT_ROWS: usize = 8;
+/// A term that takes less work than this, in additions, is as quickly computed again.
+const WORTH_KEEPING: f64 = 8.0;
+
+/// An array that holds a term along some of its axes.
+#[derive(Clone)]
+pub struct Tile {
+    memory: Var,
+    /// Each axis, outermost first, with its point that the array starts at and its stride.
+    axes: Vec<(Axis, Expr, usize)>,
+}
+
+/// A term that one pass stashes for the later ones.
+pub struct KeptRow {
+    pub term: TermId,
+    pub pass: usize,
+    pub tile: Tile,
+}
+
+impl Writer<'_> {
+    pub(super) fn declare_tiles(&mut self) {
+        for Staging { term, shape, pitch, .. } in self.schedule.stagings.clone() {
+            let role = if self.machine.processor == Processor::Gpu { Role::Local } else { Role::Private };
+            let memory = self.body.declare("tile", in_memory(self.nest.terms[term].dtype), role(shape[0] * pitch));
+            self.tiles.insert(term, Tile { memory, axes: Vec::new() });
+        }
+    }
+
+    /// Fills the tiles that follow the slabs of an axis, for one of those; or else the tiles that are filled once.
+    pub(super) fn fill_tiles(&mut self, slab: Option<(Axis, &Window)>) {
+        let follows = |staging: &Staging| staging.axes.into_iter().find(|&axis| self.schedule[axis].slab.is_some());
+        let due = self.schedule.stagings.iter().filter(|staging| follows(staging) == slab.map(|(axis, _)| axis));
+        let due: Vec<_> = due.copied().collect();
+        let is_shared = !due.is_empty() && self.machine.processor == Processor::Gpu;
+        if is_shared && slab.is_some() {
+            self.body.push(Statement::Barrier);
+        }
+        due.into_iter().for_each(|staging| self.fill(staging, slab));
+        if is_shared {
+            self.body.push(Statement::Barrier);
+        }
+    }
+
+    /// Runs a term over its tile, with its two axes laid out afresh to suit its inputs.
+    fn fill(&mut self, staging: Staging, slab: Option<(Axis, &Window)>) {
+        let saved = (self.schedule.layouts.clone(), self.bindings.clone(), self.windows.clone());
+        let mut tiles = mem::take(&mut self.tiles);
+        if let Some((axis, window)) = slab {
+            self.windows[axis.id] = Some(window.clone());
+        }
+        let tile = tiles.get_mut(&staging.term).expect("tiles are declared first");
+        tile.axes = staging
+            .axes
+            .iter()
+            .zip([staging.pitch, 1])
+            .map(|(&axis, stride)| (axis, self.window(axis).start, stride))
+            .collect();
+
+        let [outer, inner] = if staging.is_turned { [1, 0] } else { [0, 1] };
+        let (loops, shape) = ([staging.axes[outer], staging.axes[inner]], [staging.shape[outer], staging.shape[inner]]);
+        let layouts = match self.machine.processor {
+            Processor::Cpu => {
+                let (lanes, reader) = (self.machine.vector_lanes, self.schedule[loops[1]]);
+                let copies = if staging.is_turned { [lanes, 1] } else { [1, reader.copies] };
+                [Layout::looped(Spread::Serial, copies[0]), Layout::looped(Spread::Lanes(lanes), copies[1])]
+            }
+            Processor::Gpu => {
+                let grid = Grid::fixed(self.schedule.grid.size, shape[1].min(32));
+                let covering = |side, len: usize| {
+                    Layout::resident(Spread::Threads(grid, side), len / Spread::Threads(grid, side).width())
+                };
+                [covering(Side::Down, shape[0]), covering(Side::Across, shape[1])]
+            }
+        };
+        for (axis, layout) in loops.into_iter().zip(layouts) {
+            (self.schedule[axis], self.bindings[axis.id]) = (layout, 0..0);
+        }
+        self.run(vec![Sink::new(Action::Stash(tile.clone()), &[staging.term], &loops)]);
+        (self.schedule.layouts, self.bindings, self.windows) = saved;
+        self.tiles = tiles;
+    }
+
+    pub(super) fn read_tile(&self, term: TermId, point: &Point) -> Expr {
+        let (tile, term) = (&self.tiles[&term], &self.nest.terms[term]);
+        let lanes = self.lanes_among(term.axes).map_or(1, |(_, lanes)| lanes);
+        self.load(self.tile_access(tile, point), Type { dtype: term.dtype, lanes })
+    }
+
+    /// Writes this step's values of a term into a tile.
+    pub(super) fn stash(&mut self, term: TermId, tile: &Tile) {
+        let axes = self.nest.terms[term].axes;
+        let points = self.points(axes);
+        let mut values: Vec<_> = points.iter().map(|point| self.value(term, point)).collect();
+        match (self.lanes_among(axes), &tile.axes[..]) {
+            // The lanes run down the tile and the copies along it, so the square that they make is turned first.
+            (Some((lane_axis, _)), [(rows, _, pitch), _]) if lane_axis == *rows => {
+                let stored = Pointwise::Cast(self.body.element_type(tile.memory));
+                values.iter_mut().for_each(|value| *value = Expr::apply(stored, &[value]));
+                let first = self.tile_access(tile, &points[0]);
+                for (row, value) in self.transposed(values).into_iter().enumerate() {
+                    self.store(Access { at: &first.at + (row * pitch) as i64, ..first.clone() }, value);
+                }
+            }
+            _ => points.iter().zip(values).for_each(|(point, value)| self.store(self.tile_access(tile, point), value)),
+        }
+    }
+
+    /// The columns of a square whose rows are these vectors. Each round moves one bit from the lane to the row.
+    fn transposed(&mut self, mut rows: Vec<Expr>) -> Vec<Expr> {
+        for _ in 0..rows.len().ilog2() {
+            let halves = [Pick::Even, Pick::Odd].into_iter();
+            let dealt =
+                halves.flat_map(|half| rows.chunks(2).map(move |pair| pair[0].pick(half).join(pair[1].pick(half))));
+            rows = dealt.map(|row| self.body.named("v", row)).collect();
+        }
+        rows
+    }
+
+    fn tile_access(&self, tile: &Tile, point: &Point) -> Access {
+        let at = tile.axes.iter().fold(self.body.integer(0), |sum, (axis, origin, stride)| {
+            let place = self.places_of(point).find(|place| place.axis == *axis).expect("a tile's axes are its term's");
+            sum + (&place.slot - origin) * *stride as i64
+        });
+        Access { memory: tile.memory, at, pattern: Pattern::Whole }
+    }
+
+    /// Finds the costly terms that several passes need along one row, and has the first of those stash them.
+    pub(super) fn keep_rows(&mut self, passes: &mut [Pass]) -> Vec<KeptRow> {
+        let (terms, bound, mut kept) = (&self.nest.terms, self.bound(), Vec::new());
+        if passes.len() < 2 || self.machine.processor != Processor::Cpu {
+            return kept;
+        }
+        let mut work = terms.table(0.0);
+        for (id, term) in terms.iter().filter(|(id, term)| !term.axes.is_subset(bound) && !self.is_given(*id)) {
+            work[id.0] = match &term.form {
+                Form::Apply(op, operands) => {
+                    effort(*op, term.dtype) + operands.iter().map(|id| work[id.0]).sum::<f64>()
+                }
+                Form::Fold(_) | Form::Whereabouts(_) => WORTH_KEEPING,
+                _ => 1.0,
+            };
+        }
+        // The first and the last pass that need each term.
+        let mut spans = terms.table(None);
+        let need = |spans: &mut [Option<(usize, usize)>], operands: &[TermId], (first, last): (usize, usize)| {
+            for id in operands {
+                spans[id.0] = Some(spans[id.0].map_or((first, last), |(a, b)| (a.min(first), b.max(last))));
+            }
+        };
+        for (number, pass) in passes.iter().enumerate() {
+            pass.sinks.iter().for_each(|sink| need(&mut spans, &sink.operands, (number, number)));
+        }
+        for (id, term) in terms.iter().rev().filter(|(id, _)| work[id.0] > 0.0) {
+            let Some((first, mut last)) = spans[id.0] else { continue };
+            let has_position = matches!(&term.form, Form::Fold(reduction) if reduction.reducer.gives_position());
+            if let Some(axis) = self.row_of(term.axes, bound)
+                && first < last
+                && work[id.0] >= WORTH_KEEPING
+                && !has_position
+                && self.kept_rows < MAX_KEPT_ROWS
+            {
+                let memory = self.body.declare("row", in_memory(term.dtype), Role::Private(MAX_KEPT_LEN));
+                let tile = Tile { memory, axes: vec![(axis, self.body.integer(0), 1)] };
+                passes[first].sinks.push(Sink::new(Action::Stash(tile.clone()), &[id], &[axis]));
+                kept.push(KeptRow { term: id, pass: first, tile });
+                (self.kept_rows, last) = (self.kept_rows + 1, first);
+            }
+            need(&mut spans, term.form.operands(), (first, last));
+        }
+        kept
+    }
+
+    /// The axis along which a term with these axes is one row of vectors, if it is, and that is short enough to keep.
+    fn row_of(&self, axes: AxisSet, bound: AxisSet) -> Option<Axis> {
+        let axis = (axes - bound).only(&self.nest.axes)?;
+        let is_whole_row = self.windows[axis.id].is_none() && self.points(axes & bound).len() == 1;
+        (is_whole_row && axis.extent <= MAX_KEPT_LEN && self.lanes_among(axis.into()).is_some()).then_some(axis)
+    }
+}

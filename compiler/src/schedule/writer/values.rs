@@ -1,0 +1,159 @@
+//! Computes terms and indices at a point, and reads and writes buffers there.
+
+use super::{
+    Writer,
+    axes::{Live, Place, Point},
+    body::{from_memory, in_memory},
+};
+use crate::{
+    graph::{DType, Pointwise},
+    index::{Atom, AxisSet, Index},
+    kernel::{Access, Expr, ExprKind, Form, IndexOp, Output, Pattern, Role, Statement, TermId, Type, Var},
+    schedule::layout::Side,
+};
+
+impl Writer<'_> {
+    /// Whether a term has been computed for the places that its axes have now.
+    pub(super) fn is_computed(&self, id: TermId) -> bool {
+        let first = self.nest.terms[id].axes.among(&self.nest.axes).map(|axis| self.bindings[axis.id].clone().next());
+        first.collect::<Option<Point>>().is_some_and(|point| self.lookup(id, point).is_some())
+    }
+
+    /// A term that has been computed, at a point that binds its axes.
+    pub(super) fn value(&self, id: TermId, point: &Point) -> Expr {
+        self.lookup(id, self.restricted(point, self.nest.terms[id].axes)).expect("operands are computed first").clone()
+    }
+
+    pub(super) fn define(&mut self, id: TermId, point: Point, value: Expr) {
+        self.values.last_mut().expect("the kernel's own block stays open").insert((id, point), value);
+    }
+
+    /// Computes a term other than a reduction at every point of its axes.
+    pub(super) fn compute(&mut self, id: TermId) {
+        let term = &self.nest.terms[id];
+        for point in self.points(term.axes) {
+            let value = match &term.form {
+                _ if self.tiles.contains_key(&id) => self.read_tile(id, &point),
+                Form::Literal(value) => Expr::new(term.dtype, ExprKind::Literal(*value)),
+                Form::Argument(argument) => {
+                    let number = self.body.declare("number", in_memory(term.dtype), Role::Number(*argument));
+                    from_memory(self.body.read(number), term.dtype)
+                }
+                Form::Position(index) => Expr::apply(Pointwise::Cast(term.dtype), &[&self.index(index, &point, true)]),
+                Form::IsZero(index) => {
+                    Expr::apply(Pointwise::Eq, &[&self.index(index, &point, true), &self.body.integer(0)])
+                }
+                Form::Load(buffer, index) => {
+                    let (access, lanes) = self.access(self.body.memory(*buffer), index, &point);
+                    self.load(access, Type { dtype: term.dtype, lanes })
+                }
+                Form::Apply(op, operands) => {
+                    let operands: Vec<_> = operands.iter().map(|&operand| self.value(operand, &point)).collect();
+                    Expr::apply(*op, &operands.iter().collect::<Vec<_>>())
+                }
+                Form::Whereabouts(fold) => self.final_position(*fold, &point),
+                Form::Fold(_) => unreachable!("a reduction is a pass of its own"),
+            };
+            let value = self.body.named("v", value);
+            self.define(id, point, value);
+        }
+    }
+
+    pub(super) fn load(&self, access: Access, ty: Type) -> Expr {
+        let stored = Type { dtype: self.body.element_type(access.memory), ..ty };
+        from_memory(Expr::new(stored, ExprKind::Load(access)), ty.dtype)
+    }
+
+    pub(super) fn store(&mut self, access: Access, value: Expr) {
+        let value = Expr::apply(Pointwise::Cast(self.body.element_type(access.memory)), &[&value]);
+        self.body.push(Statement::Store(access, value));
+    }
+
+    /// The element of an output at a point, and its lanes.
+    pub(super) fn output_access(&mut self, output: &Output, point: &Point) -> (Access, usize) {
+        self.access(self.body.memory(output.buffer), &output.offset, point)
+    }
+
+    /// Stores an element of an output, from one work-item and only if it is inside the array.
+    pub(super) fn store_output(&mut self, output: &Output, point: &Point, value: Expr) {
+        let scalar_tests = self.places_of(point).filter(|place| !matches!(place.live, Live::Lanes(..)));
+        let mut tests: Vec<_> = scalar_tests.filter_map(|place| place.live.test()).collect();
+        let (grid, axes) = (self.schedule.grid, self.places_of(point).map(|place| place.axis).collect::<AxisSet>());
+        for side in [Side::Across, Side::Down] {
+            if !grid.lacks(side) && !self.occupies(axes, side) {
+                tests.push(Expr::apply(Pointwise::Eq, &[&self.side(grid, side)[0], &self.body.integer(0)]));
+            }
+        }
+        let (access, lanes) = self.output_access(output, point);
+        self.guarded(all(tests), |writer| writer.store(access, value.splat(lanes)));
+    }
+
+    fn lookup(&self, id: TermId, point: Point) -> Option<&Expr> {
+        let key = (id, point);
+        self.values.iter().rev().find_map(|block| block.get(&key))
+    }
+
+    /// The elements of `memory` that an index names at a point, and their lanes.
+    fn access(&mut self, memory: Var, index: &Index, point: &Point) -> (Access, usize) {
+        let vector = self.places_of(point).find_map(|place| match &place.live {
+            Live::Lanes(live, lanes) if index.axes().contains(place.axis) => Some((place.axis, live.clone(), *lanes)),
+            _ => None,
+        });
+        let Some((axis, live, lanes)) = vector else {
+            return (Access { memory, at: self.index(index, point, false), pattern: Pattern::Whole }, 1);
+        };
+        let pattern = match index.stride(axis) {
+            Some(1) => Pattern::Run { live },
+            Some(stride) => Pattern::Strided { stride: self.body.stride(stride), live },
+            None if index.steps(axis).1 <= 1 => Pattern::Creeping,
+            None => Pattern::Scattered,
+        };
+        (Access { memory, at: self.index(index, point, index.stride(axis).is_none()), pattern }, lanes)
+    }
+
+    /// An index at a point: in every lane, or in the first.
+    fn index(&mut self, index: &Index, point: &Point, every_lane: bool) -> Expr {
+        let mut sum = self.body.integer(0);
+        for (atom, factor) in index.terms() {
+            let term = self.atom(atom, point, every_lane) * self.body.stride(factor.abs());
+            sum = if *factor > 0 { sum + term } else { sum - term };
+        }
+        let constant = self.body.stride(index.constant().abs());
+        if index.constant() < 0 { sum - constant } else { sum + constant }
+    }
+
+    fn atom(&mut self, atom: &Atom, point: &Point, every_lane: bool) -> Expr {
+        let operand = |writer: &mut Self, x: &Index| {
+            let value = writer.index(x, point, every_lane);
+            writer.body.named("index", value)
+        };
+        match atom {
+            Atom::Axis(axis) => {
+                let Place { at, end, live, .. } =
+                    self.places_of(point).find(|place| place.axis == *axis).expect("it is bound");
+                let (Live::Lanes(_, lanes), true) = (live, every_lane) else { return at.clone() };
+                let numbers = Expr::new(Type { dtype: DType::I32, lanes: *lanes }, ExprKind::LaneNumbers);
+                (at + Expr::apply(Pointwise::Cast(at.ty.dtype), &[&numbers])).index(IndexOp::Min, end - 1)
+            }
+            Atom::Div(x, divisor) => operand(self, x) / self.body.stride(*divisor),
+            // An index that wraps at most once needs no division.
+            Atom::Mod(x, divisor) if x.bounds().1 < 2 * divisor => {
+                let (x, divisor) = (operand(self, x), self.body.stride(*divisor));
+                Expr::apply(Pointwise::Select, &[&Expr::apply(Pointwise::Lt, &[&x, &divisor]), &x, &(&x - &divisor)])
+            }
+            Atom::Mod(x, divisor) => operand(self, x) % self.body.stride(*divisor),
+            Atom::Clamp(x, last) => {
+                operand(self, x).index(IndexOp::Max, 0).index(IndexOp::Min, self.body.stride(*last))
+            }
+            Atom::Abs(x) => {
+                let x = operand(self, x);
+                (self.body.integer(0) - &x).index(IndexOp::Max, x)
+            }
+        }
+    }
+}
+
+/// The conjunction of some tests, unless there is none.
+pub fn all(tests: impl IntoIterator<Item = Expr>) -> Option<Expr> {
+    tests.into_iter().reduce(|a, b| Expr::apply(Pointwise::And, &[&a, &b]))
+}
