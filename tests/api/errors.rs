@@ -119,13 +119,13 @@ fn every_operation_checks_its_operands_even_if_its_result_is_unused() {
     mistakes! { x:
         x.gt(x.t()) => "f32[3, 4] and f32[4, 3]: 3 against 4";
         x.lt(0.0).select(1.0, x.t()) => "operands of `select`";
-        [x, x.t()].into_iter().fold(x, |a, b| a * b) => "operands of `*`";
+        [x, x.t()].into_iter().sum::<Expr2<f32>>() => "operands of `sum`";
         Real::hypot(x, x.t()) => "operands of `hypot`";
         x.clamp(0.0, x.insert_axis(Axis(0))) => "f32[1, 3, 4] does not stretch to [3, 4]";
         x.mul_add(x.t(), 1.0) => "an operand of `mul_add`";
         x.broadcast((3, 8)) => "f32[3, 4] does not stretch to [3, 8]";
         x.full_like(arange(3)) => "i32[3] does not stretch to [3, 4]";
-        x.reshape((5, 2)) => "has 12 elements, and [5, 2] has 10";
+        x.reshape((5, 2)) => "f32[3, 4] to [5, 2]: 12 against 10";
         x.into_dimensionality::<Ix3>() => "has rank 2, not 3";
         x.permuted_axes([0, 0]) => "each axis once";
         x.into_dyn().permuted_axes(vec![0, 1, 2]) => "each axis once";

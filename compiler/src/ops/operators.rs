@@ -4,7 +4,7 @@ use std::{cmp::Ordering, iter, ops};
 
 use ndarray::{DimMax, Dimension};
 
-use super::seal::Sealed;
+use super::{broadcast::together, seal::Sealed};
 use crate::{
     graph::{Pointwise, Scalar, Shape},
     trace::{Bits, Element, Expr, Integer, Max, Number, Operand},
@@ -83,13 +83,15 @@ impl<T: Bits, D: Dimension> ops::Not for Expr<T, D> {
 
 /// Adds from left to right. With no term it is a zero whose extents are all 1.
 impl<T: Number, D: Dimension> iter::Sum for Expr<T, D> {
-    #[track_caller]
-    fn sum<I: Iterator<Item = Self>>(mut terms: I) -> Self {
-        let Some(mut total) = terms.next() else { return Expr::unit(Scalar::zero(T::DTYPE)) };
-        for term in terms {
-            total = Expr::pointwise("sum", Pointwise::Add, [total.value, term.value]);
-        }
-        total
+    fn sum<I: Iterator<Item = Self>>(terms: I) -> Self {
+        // The caller is the standard library, so each addition belongs to the place where its term was made.
+        let add = |total: Self, term: Self| {
+            Expr::record_at("sum", term.value.site(), |t| {
+                let operands = together(t, [total.value, term.value])?;
+                Ok(t.builder().apply(Pointwise::Add, &operands))
+            })
+        };
+        terms.reduce(add).unwrap_or_else(|| Expr::unit(Scalar::zero(T::DTYPE)))
     }
 }
 

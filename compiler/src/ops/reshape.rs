@@ -73,7 +73,7 @@ fn reshape(t: &mut Tracer, x: Value, shape: &[usize]) -> Result<Id, Mistake> {
     within_limits(t, shape)?;
     let [has, needs]: [usize; 2] = [&x.shape[..], shape].map(|shape| shape.iter().product());
     if has != needs {
-        let label = format!("{x} has {has} elements, and {shape:?} has {needs}");
+        let label = format!("{x} to {shape:?}: {has} against {needs}");
         let mistake = t.mistake("`reshape` cannot change the number of elements", label, &[&x]);
         return Err(mistake.with_hint("`broadcast` repeats elements, and `slice` drops them").with_shape(shape));
     }

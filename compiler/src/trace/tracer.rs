@@ -101,6 +101,11 @@ pub fn stand_in(ty: &ArrayType, site: Site) -> Value {
 }
 
 impl Value {
+    /// Where the user made it.
+    pub fn site(self) -> Site {
+        self.site
+    }
+
     /// Its element type and rank, as [`record`] takes them.
     pub fn kind(self) -> (DType, Option<usize>) {
         (self.dtype, Some(self.rank.into()))
