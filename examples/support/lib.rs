@@ -20,6 +20,11 @@ struct Readme;
 #[doc = include_str!("../../docs/guide.md")]
 struct Guide;
 
+/// And the program in the page on gradients.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/gradients.md")]
+struct Gradients;
+
 /// A failure is a message for the user.
 pub type Result<T = (), E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 

@@ -53,7 +53,7 @@ macro_rules! bundle {
         tree! {
             /// Any number of arrays of any types, so that every program has one signature.
             #[derive(Clone, Default)]
-            pub struct Bundle { $($field: Vec<ExprD<$type>>),* }
+            pub struct Bundle { $(pub $field: Vec<ExprD<$type>>),* }
         }
 
         $(impl Bundled for $type {
@@ -220,6 +220,16 @@ impl Trial {
             }
         }
         assert!(mistakes.is_empty(), "{}", mistakes.join("\n"));
+    }
+
+    /// The program as a function of its inputs, and those inputs.
+    pub fn into_function(self) -> (impl Fn(Bundle) -> Bundle + Send + Sync, OnHost<Bundle>) {
+        let function = move |parameters| {
+            let mut program = Program { parameters: Some(parameters), ..Program::default() };
+            (self.build)(&mut program);
+            program.results
+        };
+        (function, self.inputs)
     }
 
     fn run(&self, backend: &Backend, level: Rewriting, inputs: Inputs) -> Result<Vec<Flat>> {

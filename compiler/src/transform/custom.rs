@@ -116,6 +116,8 @@ fn nonlinearity(rule: &Body, first: usize) -> Option<Site> {
         let operands: Vec<Degree> = node.operands.iter().map(|id| degrees[id.index()]).collect();
         let degree = match node.op {
             Op::Parameter(number) if (first..rule.arity()).contains(&number) => Some(Degree::Linear),
+            // The guard of a masked contraction, from a derivative within the rule. It changes no finite result.
+            Op::Pointwise(Pointwise::Ne) if node.site.is_derivative() => Some(Degree::Constant),
             _ => degree(&node.op, &operands),
         };
         let Some(degree) = degree else { return Some(node.site) };

@@ -33,6 +33,17 @@ fn a_rule_may_capture_and_may_use_derivatives() {
 }
 
 #[test]
+fn a_rule_may_solve_for_its_tangent_or_borrow_that_of_another_function() -> arraze::Result<()> {
+    let matrix = || constant(&array![[1.0, 2.0], [3.0, -4.0]]);
+    let network = move |x: Expr1<f64>| matrix().dot(x.gt(0.0).select(x * x, 0.0));
+    let f = Device::host().jit(move |x: Expr1<f64>| {
+        let solved = custom_jvp(x, |x| matrix().solve(x), |_, _, dx| matrix().solve(dx));
+        (solved.sin(), custom_jvp(x, network, |x, _, dx| jvp(x, dx, network).1))
+    });
+    f.check_gradients(array![0.5, -1.5], 2)
+}
+
+#[test]
 fn an_argument_that_is_constant_adds_nothing_even_if_its_slope_is_infinite() {
     let f = |x| custom_jvp((x, scalar(0.0)), |(a, b)| a + b.sqrt(), |(_, b), _, (da, db)| da + db / (2.0 * b.sqrt()));
     assert_eq!(at(3.0, move |x| jvp(x, scalar(1.0), f).1), 1.0);

@@ -7,7 +7,7 @@ use ndarray::SliceInfoElem;
 use super::{
     bounds::{Bound, SUM_ULPS, UNKNOWN, magnitude, rounding, settled},
     generator::{Generator, Value, volume},
-    pointwise,
+    pointwise, transforms,
 };
 use crate::agreement::Bundled;
 
@@ -33,8 +33,18 @@ fn on_any<T: Typed>() -> Weighted<T> {
 }
 
 fn on_numbers<T: Typed + Number>() -> Weighted<T> {
-    [on_any(), vec![(14, pointwise::number_operation), (7, reduce), (2, position), (4, contract), (1, count_up)]]
-        .concat()
+    [
+        on_any(),
+        vec![
+            (14, pointwise::number_operation),
+            (7, reduce),
+            (2, position),
+            (4, contract),
+            (1, count_up),
+            (1, transforms::map_rows),
+        ],
+    ]
+    .concat()
 }
 
 fn on_integers<T: Typed + Integer>() -> Weighted<T> {
@@ -42,7 +52,11 @@ fn on_integers<T: Typed + Integer>() -> Weighted<T> {
 }
 
 fn on_floats<T: Typed + Float>() -> Weighted<T> {
-    [on_numbers(), vec![(7, pointwise::function), (1, pointwise::function_of_two), (3, reduce_floats)]].concat()
+    [
+        on_numbers(),
+        vec![(7, pointwise::function), (1, pointwise::function_of_two), (3, reduce_floats), (2, transforms::gradient)],
+    ]
+    .concat()
 }
 
 fn on_masks() -> Weighted<bool> {
@@ -161,7 +175,7 @@ fn reshape<T: Typed>(g: &mut Generator, x: Value<T>) -> Option<()> {
 }
 
 /// For each axis all of it, one position, or a range with a step of either sign.
-fn part(g: &mut Generator, shape: &[usize]) -> (Vec<SliceInfoElem>, String) {
+pub fn part(g: &mut Generator, shape: &[usize]) -> (Vec<SliceInfoElem>, String) {
     let choose = |&len: &usize| match g.random.u8(..8) {
         0 if len > 0 => SliceInfoElem::from(g.random.usize(..len)),
         0..3 => SliceInfoElem::from(..),
