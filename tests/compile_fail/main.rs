@@ -7,7 +7,8 @@ use std::fs;
 
 #[test]
 fn mistakes_in_types_do_not_compile_and_get_advice() {
-    for case in ["elements", "functions", "ranks"].map(|name| format!("tests/compile_fail/cases/{name}")) {
+    for case in ["derivatives", "elements", "functions", "ranks"].map(|name| format!("tests/compile_fail/cases/{name}"))
+    {
         trybuild::TestCases::new().compile_fail(format!("{case}.rs"));
 
         let [source, output] = ["rs", "stderr"].map(|kind| fs::read_to_string(format!("{case}.{kind}")).unwrap());

@@ -6,7 +6,7 @@
 use super::{
     algebra::{Flow, instantiate},
     has_regions,
-    jvp::{Dual, Mode, push},
+    jvp::{Dual, Mode, influences, push},
 };
 use crate::{
     error::{Error, ErrorKind, Report, Result},
@@ -24,7 +24,9 @@ pub fn tangents(
 ) -> Result<Vec<Option<Flow>>> {
     let (inputs, captures) = operands.split_at(body.parameters().len());
     let (arguments, captured) = inputs.split_at(body.arity());
-    if captured.iter().any(|value| value.tangent.is_some()) {
+    let matters = influences(body, body.results());
+    let is_used = body.parameters()[body.arity()..].iter().map(|id| matters[id.index()]);
+    if captured.iter().zip(is_used).any(|(value, is_used)| is_used && value.tangent.is_some()) {
         return Err(refusal(
             "a function with its own derivative rule captures a value that is being differentiated",
             (builder.site, "the rule says nothing of that value"),

@@ -86,8 +86,8 @@ pub fn push(graph: &mut Graph, function: &Graph, arguments: &[Dual], wanted: usi
     })
 }
 
-/// For each node, whether a change in its operands can change the tangent of one of `results`.
-fn influences(graph: &Graph, results: &[Id]) -> Vec<bool> {
+/// For each node, whether its tangent can be other than zero and reach one of `results`.
+pub fn influences(graph: &Graph, results: &[Id]) -> Vec<bool> {
     let mut matters = vec![false; graph.nodes().len()];
     results.iter().for_each(|result| matters[result.index()] = true);
     for (id, node) in graph.nodes().rev() {

@@ -31,10 +31,10 @@ pub fn fault(blame: Blame, graph: &Graph, names: &[String]) -> Error {
             fault(format!("{} holds {what}", names[number])).with_label(node.site, "passed here")
         }
         Some((node, op)) if node.site.is_derivative() => fault(format!("{what} arose in a gradient"))
-            .with_label(node.site, format!("in the gradient of this, at a `{op}` that gives {}", node.ty))
+            .with_label(node.site, format!("in the gradient of this, where `{op}` gives {}", node.ty))
             .with_note("the derivative may be infinite at this point, as that of `sqrt` is at 0"),
         Some((node, op)) => {
-            fault(format!("{what} arose")).with_label(node.site, format!("at a `{op}` that gives {}", node.ty))
+            fault(format!("{what} arose")).with_label(node.site, format!("where `{op}` gives {}", node.ty))
         }
         // The function was traced again to find the line, and did something else.
         None => fault(format!("{what} arose")),

@@ -19,7 +19,7 @@ fn check(f: fn(Expr1<f32>) -> Expr1<f32>, order: usize) -> Result<()> {
 fn the_checker_catches_a_slope_that_is_slightly_wrong() -> Result<()> {
     check(|x| custom_jvp(x, Expr::sin, |x, _, dx| x.cos() * dx), 3)?;
     let forward = check(|x| custom_jvp(x, Expr::sin, |x, _, dx| 1.0001 * x.cos() * dx), 1);
-    assert_fails(forward, Fault, &["argument 2", "order 1, in forward mode", "1.0001 * x.cos()"]);
+    assert_fails(forward, Fault, &["argument 2", "order 1, in forward mode"]).quotes("1.0001 * x.cos()");
     let reverse = check(|x| custom_vjp(x, |x| x.slice(s![..;-1]), |_, _, dy| dy), 1);
     assert_fails(reverse, Fault, &["order 1, in reverse mode"]);
     Ok(())
@@ -49,10 +49,7 @@ fn the_checker_suits_any_scale() -> Result<()> {
     Ok(())
 }
 
-fn checked<Y: Tree>(x: &[f32], f: fn(Expr1<f32>) -> Y) -> Result<OnDevice<Y>>
-where
-    Y: 'static,
-{
+fn checked<Y: Tree + 'static>(x: &[f32], f: fn(Expr1<f32>) -> Y) -> Result<OnDevice<Y>> {
     Device::host().jit(f).with_finite_check(true).call(arr1(x))
 }
 
@@ -67,8 +64,8 @@ fn the_first_nan_or_infinity_is_traced_to_its_line() -> Result<()> {
     for backend in backends() {
         let f = backend.jit(f).with_finite_check(true);
         assert_eq!(f.call(array![1.0, 4.0])?.to_ndarray()?, Array1::<f32>::zeros(4));
-        assert_fails(f.call(array![1.0, 100.0]), Fault, &["an infinity arose", "let large ="]);
-        assert_fails(f.call(array![-1.0, 1.0]), Fault, &["a NaN arose", "let root ="]);
+        assert_fails(f.call(array![1.0, 100.0]), Fault, &["an infinity arose"]).quotes("let large =");
+        assert_fails(f.call(array![-1.0, 1.0]), Fault, &["a NaN arose"]).quotes("let root =");
         assert_fails(f.call(array![-1.0, f32::NAN]), Fault, &["argument 1 holds a NaN"]);
     }
     Ok(())
@@ -82,12 +79,13 @@ fn a_gradient_is_blamed_on_the_line_that_it_differentiates() {
             2.0 * norm
         })
     };
-    assert_fails(checked(&[0.0, 0.0], gradient), Fault, &["in the gradient of this", "let norm ="]);
+    assert_fails(checked(&[0.0, 0.0], gradient), Fault, &["in the gradient of this"]).quotes("let norm =");
 }
 
 #[test]
 fn the_library_blames_its_caller() {
-    assert_fails(checked(&[1.0, 2.0], |x| x.broadcast((2, 2)).solve(x)), Fault, &["x.broadcast((2, 2)).solve(x)"]);
+    assert_fails(checked(&[1.0, 2.0], |x| x.broadcast((2, 2)).solve(x)), Fault, &["arose"])
+        .quotes("x.broadcast((2, 2)).solve(x)");
 }
 
 #[test]
@@ -110,7 +108,7 @@ fn values_that_reach_no_result_and_spelled_infinities_are_no_alarm() -> Result<(
         let masked = x.gt(0.0).select(x, f32::NEG_INFINITY);
         masked * (x + 1.0)
     };
-    assert_fails(checked(&[-1.0], spoiled), Fault, &["a NaN arose", "masked * (x + 1.0)"]);
+    assert_fails(checked(&[-1.0], spoiled), Fault, &["a NaN arose"]).quotes("masked * (x + 1.0)");
     Ok(())
 }
 

@@ -9,7 +9,7 @@ mod nesting;
 mod operations;
 mod rules;
 
-use arraze::{Result, prelude::*};
+use arraze::{ErrorKind, Result, prelude::*};
 
 /// `f` on the interpreter.
 #[track_caller]
@@ -35,10 +35,27 @@ fn sample<D: Dimension>(shape: impl ndarray::IntoDimension<Dim = D>, low: f64) -
     })
 }
 
-/// Asserts an error whose message holds each of `parts`. A piece of the user's line may be one.
+/// Asserts an error at a line of these tests that makes each of `claims` in its own words, and gives what it quotes.
 #[track_caller]
-fn assert_fails<T>(result: Result<T>, kind: arraze::ErrorKind, parts: &[&str]) {
-    let Err(error) = result else { panic!("there is no error that says {parts:?}") };
-    let message = error.to_string();
-    assert!(error.kind() == kind && parts.iter().all(|part| message.contains(part)), "no {parts:?} in:\n{message}");
+fn assert_fails<T>(result: Result<T>, kind: ErrorKind, claims: &[&str]) -> Quoted {
+    let Err(error) = result else { panic!("there is no error that says {claims:?}") };
+    let text = error.to_string();
+    // The claims stand in the tests' source, which the error quotes.
+    let (quoted, own): (Vec<_>, Vec<_>) =
+        text.lines().partition(|line| line.trim_start().starts_with(char::is_numeric));
+    for claim in claims.iter().chain(&["tests/api/gradients/"]) {
+        assert!(own.iter().any(|line| line.contains(claim)), "`{claim}` is not in:\n{text}");
+    }
+    assert_eq!(error.kind(), kind, "{text}");
+    Quoted(quoted.join("\n"))
+}
+
+/// The lines of source in an error.
+struct Quoted(String);
+
+impl Quoted {
+    #[track_caller]
+    fn quotes(self, code: &str) {
+        assert!(self.0.contains(code), "`{code}` is not in:\n{}", self.0);
+    }
 }

@@ -27,6 +27,7 @@ fn a_rule_outlives_the_transformations_inside_the_one_that_uses_it() {
 
 #[test]
 fn a_rule_may_capture_and_may_use_derivatives() {
+    assert_eq!(at(3.0, |x| grad(x, |x| custom_jvp(x, |y| y * stop_gradient(x), |_, _, dy| dy * x))), 3.0);
     assert_eq!(at(3.0, |x| grad(x, |y| custom_jvp(y, |y| y * x, |_, _, dy| dy * x * x))), 9.0);
     assert_eq!(at(3.0, |x| grad(x, |x| custom_jvp(x, Expr::round, |x, _, dx| jvp(x, dx, |x| x * x).1))), 6.0);
     assert_eq!(at(3.0, |x| grad(x, |x| custom_vjp(x, Expr::round, |x, _, dy| vjp(x, |x| x * x).1(dy)))), 6.0);
