@@ -6,10 +6,10 @@
 //!
 //! becomes `v1 = neg v0; v2 = softplus v1; return v2`.
 //!
-//! The graph enters an egg e-graph in topological order, and each node is [saturated](saturate) as it enters. Its
+//! The graph enters an egg e-graph in topological order, and each node is saturated as it enters. Its
 //! operands are final by then, so one sweep reaches the end of a chain of any length, and the limits on work apply
-//! to each node rather than to the graph. A [rule](rules) either replaces a node or offers an alternative to it, and
-//! [`extract`] chooses among the alternatives. Last, [`chain`] orders products of three or more arrays.
+//! to each node rather than to the graph. A rule either replaces a node or offers an alternative to it, and
+//! `extract` chooses among the alternatives. Last, `chain` orders products of three or more arrays.
 //!
 //! An operation that no rule names is copied. Nodes keep their order, and a new one takes the site of the node that
 //! it stands for. Apart from the order of a chain, no choice depends on a length, only on whether it is 0 or 1 and on

@@ -26,6 +26,7 @@ const SHORTHANDS: &[(&str, &str)] = &[
     // `b * exp(a - c)`. Where the weight `b` is zero, `a` may be far above the shift, and must not make `0 * inf`.
     ("shifted_term", "(mul ?b (exp (sub (select (and (eq ?b 0) (overflows (sub ?a ?c))) ?c ?a) ?c)))"),
     ("overflows", "(and (lt 88 ?a) (lt ?a inf))"),
+    ("ln_mixture", "(add (peak (if_weighted ?a ?b)) (ln (sum (shifted_term ?a ?b (lane_peak (if_weighted ?a ?b))))))"),
     ("ln_two_terms", "(add ?e (ln (add (shifted_term ?a ?b ?e) (shifted_term ?c ?d ?e))))"),
     // `ln(exp(a) + exp(b))`. Each branch is smooth, which `maximum` and `abs` are not at a tie.
     ("ln_add_exp", "(ln_add_exp_descending (select (lt ?a ?b) ?b ?a) (select (lt ?a ?b) ?a ?b))"),

@@ -165,6 +165,7 @@ fn a_stable_form_is_found_in_any_spelling() {
         "(mul (div 1 (add 1 (exp x))) (exp x))",
         "(sub 1 (div 1 (add 1 (exp x))))",
         "(add (div -1 (add 1 (exp x))) 1)",
+        "(div 1 (add 1 (div 1 (exp x))))",
         "(powf (add 1 (exp (neg x))) -1)",
         "(exp (neg (ln (sub (exp (neg x)) -1))))",
     ];

@@ -9,7 +9,7 @@ use ndarray::ArrayD;
 
 use super::{extract::extract, rules::Rule, saturate::saturate};
 use crate::{
-    graph::{ArrayType, DType, Graph, HostArray, Native, Scalar, Site},
+    graph::{ArrayType, DType, Graph, HostArray, Id, Scalar, Site},
     interpret::interpret,
     target::Rewriting,
     with_dtype,
@@ -22,7 +22,7 @@ fn rewritten(graph: &Graph, level: Rewriting) -> (Graph, Vec<&'static Rule>) {
     (result, firings.into_iter().map(|(rule, _)| rule).collect())
 }
 
-fn parameter(graph: &mut Graph, dtype: DType, shape: &[usize]) -> crate::graph::Id {
+fn parameter(graph: &mut Graph, dtype: DType, shape: &[usize]) -> Id {
     graph.add_parameter(ArrayType::new(dtype, shape), Site::caller())
 }
 
@@ -33,12 +33,11 @@ fn arguments(graph: &Graph, values: &[f64]) -> Vec<HostArray> {
         state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
         Scalar::from_f64(dtype, values[(state >> 33) as usize % values.len()])
     };
-    let types = graph.parameters().iter().map(|&id| &graph[id].ty);
-    types
-        .map(|ty| {
-            with_dtype!(ty.dtype, T => HostArray::new(ArrayD::from_shape_simple_fn(&ty.shape[..], || draw(T::DTYPE).get::<T>())))
-        })
-        .collect()
+    let array = |ty: &ArrayType| {
+        let values = ArrayD::from_shape_simple_fn(&ty.shape[..], || draw(ty.dtype));
+        with_dtype!(ty.dtype, T => HostArray::new(values.mapv(Scalar::get::<T>)))
+    };
+    graph.parameters().iter().map(|&id| &graph[id].ty).map(array).collect()
 }
 
 /// The elements of all the results, one after another.

@@ -5,13 +5,14 @@ use rustc_hash::FxHashMap;
 
 use super::{arguments, identical, parameter, rewritten, run};
 use crate::{
-    graph::{DType, Graph, Id, Op, Pointwise, Scalar, Site},
+    graph::{DType, Graph, HostArray, Id, Op, Pointwise, Scalar, Site},
     interpret::widened,
     rewrite::{
         pattern::Pattern,
         rules::{self, Body, Rule},
     },
     target::Rewriting,
+    with_dtype,
 };
 
 const SHAPE: [usize; 2] = [250, 2];
@@ -130,8 +131,8 @@ fn assert_allowed(before: &Graph, after: &Graph, level: Rewriting) {
     }
 }
 
-fn element(array: &crate::graph::HostArray, at: usize) -> Scalar {
-    crate::with_dtype!(array.dtype(), T => Scalar::new(array.as_slice::<T>()[at]))
+fn element(array: &HostArray, at: usize) -> Scalar {
+    with_dtype!(array.dtype(), T => Scalar::new(array.as_slice::<T>()[at]))
 }
 
 /// How many instances of its pattern `rule` fires on, having checked them.
