@@ -39,9 +39,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use arraze_compiler::tree::tree_macro as tree;
 pub use arraze_compiler::{
     error::{Error, ErrorKind, Result},
-    ops::{Boundary, DotRank, Extent, IntoShape, Position, Real, RemoveAxes},
+    ops::{Boundary, DotRank, Extent, IntoShape, Position, Positions, Real, RemoveAxes},
     ops::{Loss, checkpoint, custom_jvp, custom_vjp, grad, hessian, hvp, jacobian, jvp, stop_gradient},
-    ops::{arange, concatenate, constant, map_leaves, ravel, scalar, stack, unravel, zeros_like},
+    ops::{arange, check, concatenate, constant, map_leaves, ravel, scalar, stack, unravel, zeros_like},
     ops::{value_and_grad, vjp, vmap},
     target::{Rewriting, Target},
     trace::{Bits, Element, Float, Integer, Number, Operand, Rank},
@@ -64,7 +64,7 @@ pub mod prelude {
     pub use crate::{Boundary, Extent, Static};
     pub use crate::{Device, DeviceArray, DeviceKind, Jit, OnDevice, OnHost, Rewriting, Target, download, tree};
     pub use crate::{Expr, Expr0, Expr1, Expr2, Expr3, Expr4, Expr5, Expr6, ExprD};
-    pub use crate::{arange, concatenate, constant, map_leaves, ravel, scalar, stack, unravel, zeros_like};
+    pub use crate::{arange, check, concatenate, constant, map_leaves, ravel, scalar, stack, unravel, zeros_like};
     pub use crate::{grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp, vmap};
     pub use ndarray::{DimMax, RemoveAxis, prelude::*};
 }

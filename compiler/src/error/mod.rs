@@ -7,7 +7,7 @@ use std::{fmt, sync::Arc};
 
 pub use source::source_line;
 
-use crate::graph::Site;
+use crate::graph::{Fault, Site};
 
 /// `Result` with arraze's error.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -45,6 +45,12 @@ impl Report {
     /// A report that names the cause.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Report {
         Report { kind, message: message.into(), labels: Vec::new(), notes: Vec::new() }
+    }
+
+    /// The report of a check at `site` that has failed.
+    pub fn fault(Fault { message, label, note }: &Fault, site: Site) -> Report {
+        let report = Report::new(ErrorKind::Fault, message).with_label(site, label);
+        note.iter().fold(report, |report, &note| report.with_note(note))
     }
 
     /// Quotes the user's source at `site`. The first label is where the error is; the others give context.

@@ -160,7 +160,7 @@ impl DType {
     }
 
     #[inline]
-    fn integer(self, word: u64) -> i128 {
+    pub(crate) fn integer(self, word: u64) -> i128 {
         let spare_bits = 64 - self.bits();
         if self.is_signed() { ((word << spare_bits) as i64 >> spare_bits).into() } else { word.into() }
     }

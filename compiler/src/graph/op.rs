@@ -1,8 +1,10 @@
 //! The kinds of node. Everything that a user calls is a library function over these.
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
 
-use super::{ArrayType, DType, HostArray, Pointwise, Region, Scalar, Shape};
+use super::{ArrayType, DType, Fault, Gather, HostArray, Pointwise, Region, Scalar, Scatter, Shape};
 
 /// A list of axis numbers.
 pub type Axes = SmallVec<[usize; 4]>;
@@ -28,6 +30,12 @@ pub enum Op {
     Concatenate(usize),
     /// The first operand, with the part that these ranges name replaced by the second.
     Update(Ranges),
+    /// Elements of the first operand, at the nearest positions in it to those that the others give.
+    Gather(Gather),
+    /// The first operand, with rows joined into it at computed positions. One that is out of range is dropped.
+    Scatter(Scatter),
+    /// The first operand, but a fault unless all of the second, which is `bool` and has its shape, is true.
+    Check(Arc<Fault>),
     /// Joins the elements along these axes, which ascend, and removes them.
     Reduce(Reducer, Axes),
     /// A sum of products of two operands. Gone after `lower`.

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Contraction, Graph, Id, Op, Range, RegionKind, View};
+use super::{Contraction, Graph, Id, Op, Range, RegionKind, Scatter, View};
 
 impl Display for Graph {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
@@ -43,6 +43,14 @@ impl Display for Op {
             }
             Op::Concatenate(axis) => write!(f, "concatenate[{axis}]"),
             Op::Update(ranges) => write!(f, "update[{}]", list(ranges)),
+            Op::Gather(gather) => {
+                let axes = gather.0.iter().map(|along| along.map_or("_".into(), |axis| axis.to_string()));
+                write!(f, "gather[{}]", axes.collect::<Vec<_>>().join(", "))
+            }
+            Op::Scatter(Scatter { reducer, axis, is_sorted }) => {
+                write!(f, "scatter_{}[{axis}{}]", lowercase(reducer), if *is_sorted { ", sorted" } else { "" })
+            }
+            Op::Check(_) => write!(f, "check"),
             Op::Reduce(reducer, axes) => write!(f, "{}{axes:?}", lowercase(reducer)),
             Op::Contract(Contraction { left, right, result }) => {
                 write!(f, "contract[{},{}->{}]", letters(left), letters(right), letters(result))

@@ -59,7 +59,7 @@ impl fmt::Display for ArrayType {
 /// The rule that a node breaks.
 pub type Broken = &'static str;
 
-fn require(holds: bool, rule: Broken) -> Result<(), Broken> {
+pub(super) fn require(holds: bool, rule: Broken) -> Result<(), Broken> {
     if holds { Ok(()) } else { Err(rule) }
 }
 
@@ -83,6 +83,12 @@ pub fn infer(op: &Op, operands: &[&ArrayType]) -> Result<ArrayType, Broken> {
             require(base.dtype == part.dtype, "operands share their element type")?;
             require(sliced(ranges, &base.shape)? == part.shape, "an update has the shape of the part it replaces")?;
             (*base).clone()
+        }
+        (Op::Gather(gather), [source, indices @ ..]) if !indices.is_empty() => gather.infer(source, indices)?,
+        (Op::Scatter(scatter), &[base, indices, updates]) => scatter.infer([base, indices, updates])?,
+        (Op::Check(_), [x, holds]) => {
+            require(holds.dtype == DType::Bool && holds.shape == x.shape, "a check has a `bool` for each element")?;
+            (*x).clone()
         }
         (Op::Reduce(Reducer::SumOfProducts, axes), [a, b]) if a == b => reduced(Reducer::SumOfProducts, axes, a)?,
         (Op::Reduce(reducer, axes), [x]) if *reducer != Reducer::SumOfProducts => reduced(*reducer, axes, x)?,

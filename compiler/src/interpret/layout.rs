@@ -25,6 +25,10 @@ impl Layout {
         self.shape.iter().product()
     }
 
+    pub fn stride(&self, axis: usize) -> isize {
+        self.strides[axis]
+    }
+
     /// Whether a step along `axis` leads to the same element.
     pub fn repeats_along(&self, axis: usize) -> bool {
         self.strides[axis] == 0

@@ -6,6 +6,7 @@
 //! Nothing is fused: each computed node is an array, freed after its last use. Broadcasts, permutations and slices
 //! copy nothing, and a pointwise operation on broadcast operands is computed once for all their repeats.
 
+mod indexing;
 mod layout;
 mod reduce;
 #[cfg(test)]
@@ -107,6 +108,9 @@ fn evaluate(node: &Node, operands: &[&Value], arguments: &[HostArray]) -> Result
             let pieces = [(whole(), operands[0].clone()), (whole().slice(ranges), operands[1].clone())];
             assemble(ty, &mut pieces.into_iter())?.into()
         }
+        Op::Gather(gather) => indexing::gather(gather, operands[0], &operands[1..], ty)?.into(),
+        Op::Scatter(scatter) => indexing::scatter(*scatter, [operands[0], operands[1], operands[2]], ty)?.into(),
+        Op::Check(fault) => indexing::check(fault, node.site, operands[0], operands[1])?,
         Op::Reduce(reducer, axes) => reduce::reduce(*reducer, axes, operands, ty)?.into(),
         Op::Contract(labels) => reduce::contract(labels, operands[0], operands[1], ty)?.into(),
         Op::Region(_) | Op::Output(..) | Op::Placeholder(..) => unreachable!("`optimise` expands regions"),

@@ -62,6 +62,11 @@ impl Reader<'_> {
     pub fn read(&mut self) -> u64 {
         (self.word_at)(self.positions.advance())
     }
+
+    /// Reads the element that lies `distance` from the next one in the buffer, in its stead.
+    pub fn read_beyond(&mut self, distance: isize) -> u64 {
+        (self.word_at)(self.positions.advance().wrapping_add_signed(distance))
+    }
 }
 
 /// The array whose elements, in row-major order, are what `next` gives.
@@ -89,7 +94,7 @@ pub fn assemble(ty: &ArrayType, pieces: &mut dyn Iterator<Item = (Layout, Value)
     })
 }
 
-fn reserve<T>(ty: &ArrayType) -> Result<Vec<T>> {
+pub fn reserve<T>(ty: &ArrayType) -> Result<Vec<T>> {
     let mut elements = Vec::new();
     elements.try_reserve_exact(ty.len()).map_err(|_| {
         Report::new(ErrorKind::OutOfMemory, format!("the host has no room for {ty}, an array of {} bytes", ty.bytes()))

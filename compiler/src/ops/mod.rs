@@ -3,23 +3,28 @@
 //! A public function is a thin typed shell around one that knows no Rust types, so little is compiled for each rank.
 
 mod broadcast;
+mod check;
 mod closure;
 mod contract;
 mod create;
 mod custom;
 mod derivatives;
+mod gather;
 mod leaves;
 mod linalg;
 mod operators;
 mod pad;
 mod pointwise;
+mod position;
 mod real;
 mod reduce;
 mod reshape;
+mod scatter;
 mod shape;
 mod slice;
 mod vmap;
 
+pub use check::check;
 pub use contract::DotRank;
 pub use create::{arange, constant, scalar};
 pub use custom::{checkpoint, custom_jvp, custom_vjp};
@@ -27,11 +32,11 @@ pub use derivatives::{Loss, grad, hessian, hvp, jacobian, jvp, stop_gradient, va
 pub use leaves::{map_leaves, ravel, unravel, zeros_like};
 pub use operators::Comparable;
 pub use pad::Boundary;
+pub use position::{Position, Positions};
 pub use real::Real;
 pub use reduce::RemoveAxes;
 pub use reshape::{concatenate, stack};
 pub use shape::{Extent, IntoShape};
-pub use slice::Position;
 pub use vmap::vmap;
 
 /// Keeps a public trait to the types that arraze implements it for.

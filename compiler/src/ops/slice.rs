@@ -6,31 +6,13 @@ use ndarray::{Axis, Dimension, Ix0, RemoveAxis, Slice, SliceArg, SliceInfoElem};
 
 use super::{
     broadcast::stretch_to,
-    seal::Sealed,
+    position::{self, Place, Position},
     shape::{Extent, axis_of, within_limits},
 };
 use crate::{
     graph::{Builder, Id, Op, Range, Ranges, Shape, Site, View},
     trace::{Element, Expr, Expr1, Expr2, Input, Mistake, Number, Operand, Tracer, Value, inspect},
 };
-
-/// A position along one axis: a `usize`.
-#[diagnostic::on_unimplemented(message = "`{Self}` is not an index", note = "use a `usize`")]
-pub trait Position: Copy + Sealed {
-    /// Its rank.
-    type Dim: Dimension;
-    #[doc(hidden)]
-    fn index(this: Self) -> usize;
-}
-
-impl Sealed for usize {}
-
-impl Position for usize {
-    type Dim = Ix0;
-    fn index(this: usize) -> usize {
-        this
-    }
-}
 
 impl<T: Element, D: Dimension> Expr<T, D> {
     /// The part that `s![..]` names, with ndarray's steps, negative indices and `NewAxis`.
@@ -55,10 +37,13 @@ impl<T: Element, D: Dimension> Expr<T, D> {
 }
 
 impl<T: Element, D: RemoveAxis> Expr<T, D> {
-    /// The subarray at one position.
+    /// The subarray at one position, which may be computed.
     #[track_caller]
     pub fn index_axis(self, axis: Axis, index: impl Position<Dim = Ix0>) -> Expr<T, D::Smaller> {
-        Expr::record("index_axis", |t| subarray(t, self.value, axis, Position::index(index)))
+        Expr::record("index_axis", |t| match Position::place(index) {
+            Place::Fixed(index) => subarray(t, self.value, axis, index),
+            Place::Computed(index) => position::subarray(t, self.value, axis, index),
+        })
     }
 
     /// A copy with `value`, broadcast, as that subarray.
@@ -67,17 +52,25 @@ impl<T: Element, D: RemoveAxis> Expr<T, D> {
         let value = Operand::to_value(value);
         Expr::record("with_index_axis", |t| {
             let x = t.input(self.value);
-            Part::at(t, &x, axis, Position::index(index))?.write(t, &x, value)
+            match Position::place(index) {
+                Place::Fixed(index) => Part::at(t, &x, axis, index)?.write(t, &x, value),
+                Place::Computed(index) => position::with_subarray(t, &x, axis, index, value),
+            }
         })
     }
 
-    /// `len` consecutive subarrays from `start`.
+    /// `len` consecutive subarrays from a start that may be computed.
     #[track_caller]
     pub fn narrow(self, axis: Axis, start: impl Position<Dim = Ix0>, len: impl Into<Extent>) -> Self {
-        let range = Range::new(Position::index(start), len.into().len);
+        let len = len.into().len;
         Expr::record("narrow", |t| {
             let x = t.input(self.value);
             let axis = axis_of(t, &x, axis)?;
+            let range = match Position::place(start) {
+                Place::Fixed(start) => Range::new(start, len),
+                Place::Computed(start) if len <= x.shape[axis] => return position::run(t, &x, axis, start, len),
+                Place::Computed(_) => return Err(out_of_range(t, &x, axis, format!("a run of {len}"))),
+            };
             if range.start.checked_add(range.len).is_none_or(|end| end > x.shape[axis]) {
                 return Err(out_of_range(t, &x, axis, format!("a run of {} from {}", range.len, range.start)));
             }
@@ -223,7 +216,7 @@ fn resolve(position: isize, extent: usize) -> Option<usize> {
     origin.checked_add_signed(position).filter(|&position| position <= extent)
 }
 
-fn out_of_range(t: &Tracer, x: &Input, axis: usize, what: String) -> Mistake {
+pub(super) fn out_of_range(t: &Tracer, x: &Input, axis: usize, what: String) -> Mistake {
     let message = format!("`{}` reaches outside the array", t.operation());
     t.mistake(message, format!("{what} along axis {axis} of {x}, whose length is {}", x.shape[axis]), &[x])
 }

@@ -1,0 +1,173 @@
+//! Writing and accumulating at positions that the data give.
+
+use ndarray::{Axis, Dimension, Ix0, RemoveAxis};
+
+use super::{
+    broadcast::stretch_to,
+    position::{Positions, checked, listed, out_of_range},
+    shape::{Extent, axis_of, within_limits},
+    slice::Part,
+};
+use crate::{
+    graph::{DType, Fault, Id, Op, PadMode, Pointwise, Range, Scalar, Scatter, View, position_type},
+    trace::{Element, Expr, Expr1, Float, Input, Integer, Mistake, Number, Operand, Tracer, Value},
+};
+
+impl<T: Element, D: Dimension> Expr<T, D> {
+    /// A copy with `value`, broadcast, at these positions. Of several writes to one place the last wins.
+    #[track_caller]
+    pub fn with_at<E: Dimension>(self, positions: impl Positions<D, E>, value: impl Operand<T>) -> Self {
+        let (positions, value) = (Positions::places(positions), Operand::to_value(value));
+        Expr::record("with_at", |t| {
+            let x = t.input(self.value);
+            let (indices, shape) = listed(t, &x, &positions, true).map_err(|mistake| mistake.with_shape(&x.shape))?;
+            let values = stretch_to(t, value, &shape).map_err(|mistake| mistake.with_shape(&x.shape))?;
+            let b = &mut t.builder();
+            let (len, count) = (b.ty(x.id).len(), b.ty(values).len());
+            let offsets = b.row_major(&indices, &x.shape, position_type(len));
+            let (flat, offsets, values) =
+                (b.reshape(x.id, &[len]), b.reshape(offsets, &[count]), b.reshape(values, &[count]));
+            let written = b.overwrite(flat, offsets, values);
+            Ok(b.reshape(written, &x.shape))
+        })
+    }
+}
+
+impl<T: Element, D: RemoveAxis> Expr<T, D> {
+    /// A copy with `rows[k]`, broadcast, as row `indices[k]`. Of several writes to one row the last wins.
+    #[track_caller]
+    pub fn scatter<I: Integer>(self, indices: Expr1<I>, rows: impl Operand<T>) -> Self {
+        let rows = Operand::to_value(rows);
+        Expr::record("scatter", |t| {
+            let [base, indices, rows] = operands(t, self.value, indices.value, rows)?;
+            Ok(t.builder().overwrite(base, indices, rows))
+        })
+    }
+}
+
+impl<T: Number, D: RemoveAxis> Expr<T, D> {
+    /// As `scatter`, adding to the old rows. The indices may come in any order.
+    #[track_caller]
+    pub fn scatter_add<I: Integer>(self, indices: Expr1<I>, rows: impl Operand<T>) -> Self {
+        let rows = Operand::to_value(rows);
+        Expr::record("scatter_add", |t| {
+            let operands = operands(t, self.value, indices.value, rows)?;
+            t.add(Op::Scatter(Scatter::sum(0)), &operands)
+        })
+    }
+
+    /// Row `s` of `count` is the sum of the rows whose segment is `s`. Segment numbers that decrease are a fault.
+    #[track_caller]
+    pub fn segment_sum<I: Integer>(self, segments: Expr1<I>, count: impl Into<Extent>) -> Self {
+        let count = count.into().len;
+        Expr::record("segment_sum", |t| segment_sum(t, self.value, segments.value, count))
+    }
+}
+
+impl<I: Integer, D: Dimension> Expr<I, D> {
+    /// How often each of `0..bins` occurs. Any other value is a fault.
+    #[track_caller]
+    pub fn bincount(self, bins: impl Into<Extent>) -> Expr1<i32> {
+        let bins = bins.into().len;
+        Expr::record("bincount", |t| {
+            let x = t.input(self.value);
+            let fault = out_of_range(t, format!("a value is not in `0..{bins}`"));
+            let is_bin = t.builder().in_range(x.id, bins);
+            let indices = t.builder().check(x.id, is_bin, fault);
+            count(t, &x, indices, bins)
+        })
+    }
+}
+
+impl<T: Float, D: Dimension> Expr<T, D> {
+    /// How many elements fall in each of `bins` equal parts of the range from `low` to `high`.
+    ///
+    /// A part includes its lower end, and the last one `high` too. Elements outside the range and NaNs are not counted.
+    /// It is a fault unless `low` is below `high` by a finite amount.
+    #[track_caller]
+    pub fn histogram(
+        self,
+        bins: usize,
+        low: impl Operand<T, Dim = Ix0>,
+        high: impl Operand<T, Dim = Ix0>,
+    ) -> Expr1<i32> {
+        let ends = [Operand::to_value(low), Operand::to_value(high)];
+        Expr::record("histogram", |t| histogram(t, self.value, ends, bins))
+    }
+}
+
+/// The array, the checked indices and one row for each index.
+pub(super) fn operands(t: &mut Tracer, base: Value, indices: Value, rows: Value) -> Result<[Id; 3], Mistake> {
+    let (base, indices) = (t.input(base), t.input(indices));
+    let axis = axis_of(t, &base, Axis(0))?;
+    let shape = [&indices.shape[..], &base.shape[1..]].concat();
+    let rows = stretch_to(t, rows, &shape).map_err(|mistake| mistake.with_shape(&base.shape))?;
+    Ok([base.id, checked(t, &base, axis, indices.id), rows])
+}
+
+fn segment_sum(t: &mut Tracer, rows: Value, segments: Value, count: usize) -> Result<Id, Mistake> {
+    let (rows, segments) = (t.input(rows), t.input(segments));
+    let len = rows.shape[axis_of(t, &rows, Axis(0))?];
+    let shape = [&[count], &rows.shape[1..]].concat();
+    within_limits(t, &shape)?;
+    if segments.shape[0] != len {
+        let label = format!("{rows} and {segments}: {len} against {}", segments.shape[0]);
+        return Err(t
+            .mistake("`segment_sum` needs one segment number a row", label, &[&rows, &segments])
+            .with_shape(&shape));
+    }
+    let fault = out_of_range(t, format!("a segment number is not in `0..{count}`"));
+    let b = &mut t.builder();
+    let is_segment = b.in_range(segments.id, count);
+    let mut checked = b.check(segments.id, is_segment, fault);
+    if len > 1 {
+        let edge = View::Pad { axis: 0, before: 1, after: 0, mode: PadMode::Edge };
+        let padded = b.add(Op::View(edge), &[segments.id]);
+        let previous = Part::new([Range::new(0, len)]).read(b, padded);
+        let ascends = b.apply(Pointwise::Le, &[previous, segments.id]);
+        let fault = Fault::new("the segment numbers of `segment_sum` decrease", "one is less than the one before it");
+        checked =
+            b.check(checked, ascends, Fault { note: Some("`scatter_add` takes its indices in any order"), ..fault });
+    }
+    let zeros = b.full(&shape, Scalar::zero(rows.dtype()));
+    Ok(b.add(Op::Scatter(Scatter { is_sorted: true, ..Scatter::sum(0) }), &[zeros, checked, rows.id]))
+}
+
+fn histogram(t: &mut Tracer, x: Value, ends: [Value; 2], bins: usize) -> Result<Id, Mistake> {
+    let (x, [low, high]) = (t.input(x), ends.map(|end| t.input(end).id));
+    let (b, dtype) = (&mut t.builder(), position_type(bins));
+    let width = b.apply(Pointwise::Sub, &[high, low]);
+    let (zero, infinity) = (b.full_like(width, 0.0), b.full_like(width, f64::INFINITY));
+    let limits = [b.apply(Pointwise::Lt, &[zero, width]), b.apply(Pointwise::Lt, &[width, infinity])];
+    let is_range = b.apply(Pointwise::And, &limits);
+    let fault = Fault::new("`histogram` has no range to divide", "`high - low` is not a positive, finite number");
+    let ratio = [b.size(&[], x.dtype(), bins), b.check(width, is_range, fault)];
+    let scale = b.apply(Pointwise::Div, &ratio);
+
+    let [low, high, scale] = [low, high, scale].map(|number| b.lead(number, &x.shape));
+    let distance = b.apply(Pointwise::Sub, &[x.id, low]);
+    let scaled = b.apply(Pointwise::Mul, &[distance, scale]);
+    let nearest = [b.cast(scaled, dtype), b.size(&x.shape, dtype, bins.saturating_sub(1))];
+    let sides = [b.apply(Pointwise::Le, &[low, x.id]), b.apply(Pointwise::Le, &[x.id, high])];
+    let nowhere = b.full(&x.shape, Scalar::from_f64(dtype, -1.0));
+    let choice = [b.apply(Pointwise::And, &sides), b.apply(Pointwise::Minimum, &nearest), nowhere];
+    let indices = b.apply(Pointwise::Select, &choice);
+    count(t, &x, indices, bins)
+}
+
+/// How many of `indices`, one for each element of `x`, name each bin.
+fn count(t: &mut Tracer, x: &Input, indices: Id, bins: usize) -> Result<Id, Mistake> {
+    within_limits(t, &[bins])?;
+    let len = x.shape.iter().product();
+    if i32::try_from(len).is_err() {
+        let mistake = t.mistake(format!("`{}` could overflow `i32`", t.operation()), format!("it counts {x}"), &[x]);
+        return Err(mistake.with_hint("`scatter_add` of ones into `i64` zeros counts further").with_shape(&[bins]));
+    }
+    let mut b = t.builder();
+    let operands = [
+        b.full(&[bins], Scalar::zero(DType::I32)),
+        b.reshape(indices, &[len]),
+        b.full(&[len], Scalar::one(DType::I32)),
+    ];
+    Ok(b.add(Op::Scatter(Scatter::sum(0)), &operands))
+}
