@@ -2,12 +2,18 @@
 
 mod agreement;
 mod benchmark;
+mod builds;
+mod calls;
 mod cases;
+mod devices;
 mod dsl;
 mod errors;
 mod examples;
+mod explain;
 mod gradients;
+mod layouts;
 mod learning;
+mod memory;
 mod npy;
 mod operations;
 mod random;

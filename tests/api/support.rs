@@ -12,9 +12,14 @@ use std::{
 
 use arraze::{Signature, Traceable, prelude::*};
 
-/// A new device, with counters and programs of its own: what `ARRAZE_DEVICE` names, or else `cpu`.
+/// The device that the tests run on: what `ARRAZE_DEVICE` names, or else `cpu`.
+pub fn device_name() -> String {
+    env::var("ARRAZE_DEVICE").unwrap_or_else(|_| "cpu".into())
+}
+
+/// That device, with counters and programs of its own.
 pub fn fresh_device() -> Device {
-    Device::open(&env::var("ARRAZE_DEVICE").unwrap_or_else(|_| "cpu".into())).unwrap()
+    Device::open(&device_name()).unwrap()
 }
 
 /// The same kind of device, shared by all tests so that they share its programs. Its counters mean nothing.
