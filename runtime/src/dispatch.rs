@@ -1,10 +1,10 @@
 //! The path of a call, once its Rust types are gone: find or make the version for its arguments, and run that.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use arraze_compiler::{
     error::Result,
-    graph::{ArrayType, DType, Graph, HostArray, Scalar},
+    graph::{ArrayType, DType, Graph, HostArray, Op, Scalar},
     interpret::interpret,
     pipeline::{self, Optimised},
     plan::Passing,
@@ -13,6 +13,7 @@ use arraze_compiler::{
     transform::with_blame,
     tree::{Flat, Leaf, Structure},
 };
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use crate::{
@@ -20,7 +21,7 @@ use crate::{
     array::Stored,
     cache::Cache,
     device::{Backend, offline},
-    engine::{Engine, Executable, Input},
+    engine::{Engine, Executable, Input, Settings},
     layout, lock,
 };
 
@@ -39,6 +40,8 @@ pub struct Dispatcher {
     pub finite_check: bool,
     interpreted: Versions<Graph>,
     executables: Versions<Executable>,
+    /// The literals of the first version. Any other that a later one has depends on the arguments.
+    first_literals: OnceLock<FxHashSet<Scalar>>,
 }
 
 /// All that a version depends on.
@@ -78,7 +81,15 @@ impl Dispatcher {
     /// One with no version yet.
     pub fn new(device: Device, machine: Machine, level: Rewriting, finite_check: bool) -> Arc<Dispatcher> {
         let (interpreted, executables) = (Versions::new(), Versions::new());
-        Arc::new(Dispatcher { device, machine, level, finite_check, interpreted, executables })
+        Arc::new(Dispatcher {
+            device,
+            machine,
+            level,
+            finite_check,
+            interpreted,
+            executables,
+            first_literals: OnceLock::new(),
+        })
     }
 
     /// See [`Jit::call`](crate::Jit::call).
@@ -115,8 +126,12 @@ impl Dispatcher {
         }
         let version = self.executables.get(key, |key| {
             let Traced { graph, result } = trace(&key.structure, &key.types)?;
-            let plan = pipeline::compile(&self.optimise(&graph)?, &key.passing, &self.machine)?;
-            Ok((Executable::new(engine, plan, self.level, &self.machine)?, result))
+            let optimised = self.optimise(&graph)?;
+            let plan = pipeline::compile(&optimised, &key.passing, &self.machine)?;
+            let literals = literals(&optimised.graph);
+            let varying = &literals - self.first_literals.get_or_init(|| literals.clone());
+            let settings = Settings { level: self.level, machine: &self.machine, varying: &varying };
+            Ok((Executable::new(engine, plan, &settings)?, result))
         })?;
         let (executable, structure) = &*version;
         let mut leaves = SmallVec::new();
@@ -155,6 +170,10 @@ impl Dispatcher {
         let leaves = results.into_iter().map(|array| Stored::interpreted(&self.device, array)).collect();
         Ok(Flat { leaves, structure: structure.clone() })
     }
+}
+
+fn literals(graph: &Graph) -> FxHashSet<Scalar> {
+    graph.nodes().filter_map(|(_, node)| if let Op::Literal(value) = node.op { Some(value) } else { None }).collect()
 }
 
 /// What [`Dispatcher::prepare`] would answer.

@@ -11,7 +11,6 @@ fn a_thousand_lengths<F: Fn(usize) -> Result<()>>(make_check: impl Fn(&Backend) 
         let check = make_check(&backend);
         (1..=1000).map(|k| k + 1.0116_f64.powi(k as i32) as usize - 1).try_for_each(&check)?;
         let builds = backend.device.stats().builds;
-        println!("{builds} builds under {backend}");
         assert!((1..=8).contains(&builds), "{builds} builds under {backend}");
     }
     Ok(())

@@ -6,11 +6,11 @@ use arraze_compiler::{
     error::Result,
     graph::{ArrayType, Scalar},
     plan::{Argument, BufferId, Launch, Origin, Plan},
-    target::{Machine, Processor, Rewriting},
+    target::Processor,
 };
 use smallvec::SmallVec;
 
-use super::{Engine, Resident, pool::Lease, programs::Built};
+use super::{Engine, Resident, Settings, pool::Lease, programs::Built};
 use crate::{
     DeviceKind,
     layout::Bytes,
@@ -69,10 +69,10 @@ struct Call<'a> {
 }
 
 impl Executable {
-    /// Builds or finds the program of `plan`, which was compiled for `machine`, and uploads its constants.
-    pub fn new(engine: &Engine, plan: Plan, level: Rewriting, machine: &Machine) -> Result<Executable> {
+    /// Builds or finds the program of `plan`, and uploads its constants.
+    pub fn new(engine: &Engine, plan: Plan, settings: &Settings) -> Result<Executable> {
         let adapter = engine.work.adapter();
-        let build = || engine.programs.get(&plan, level, machine.max_argument_bytes, adapter, &engine.counters);
+        let build = || engine.programs.get(&plan, settings, adapter, &engine.counters);
         let built = (!plan.launches.is_empty()).then(build).transpose()?;
         let sources = plan.buffers.iter().map(|buffer| match &buffer.origin {
             _ if buffer.ty.is_empty() => Ok(Source::Empty),
@@ -85,7 +85,7 @@ impl Executable {
             results: plan.results.iter().map(|&id| (id, plan.buffers[id.0].ty.clone())).collect(),
             launches: plan.launches,
             built,
-            reads_in_place: machine.processor == Processor::Cpu && adapter.kinds.contains(&DeviceKind::Cpu),
+            reads_in_place: settings.machine.processor == Processor::Cpu && adapter.kinds.contains(&DeviceKind::Cpu),
         })
     }
 
@@ -224,14 +224,24 @@ mod tests {
         error::ErrorKind,
         graph::DType,
         plan::{Buffer, KernelText, Program},
+        target::Rewriting,
     };
 
     use super::*;
     use crate::opencl::installed;
 
-    fn open() -> (Engine, Machine) {
+    fn open() -> Engine {
         let adapter = installed().adapters.first().expect("the tests need an OpenCL driver");
-        (Engine::new(adapter, Arc::default()).unwrap(), adapter.machine(adapter.kinds[0]))
+        Engine::new(adapter, Arc::default()).unwrap()
+    }
+
+    fn load(engine: &Engine, plan: Plan) -> Result<Executable> {
+        let machine = engine.work.adapter().machine(DeviceKind::Cpu);
+        Executable::new(
+            engine,
+            plan,
+            &Settings { level: Rewriting::Stable, machine: &machine, varying: &Default::default() },
+        )
     }
 
     /// Applies `x * literal + number` four times to three elements, each time into a new buffer.
@@ -267,11 +277,11 @@ mod tests {
 
     #[test]
     fn a_chain_reuses_two_buffers_and_its_literal_becomes_an_argument() -> Result<()> {
-        let (engine, machine) = open();
+        let engine = open();
         let x = engine.upload(Bytes::Borrowed(bytemuck::cast_slice(&[0, 1, 2])))?;
         let one_buffer = engine.counters.read().live_bytes;
         for k in 2..6 {
-            let executable = Executable::new(&engine, chain(&k.to_string()), Rewriting::Stable, &machine)?;
+            let executable = load(&engine, chain(&k.to_string()))?;
             let mut inputs = [Input::Resident(x.clone()), Input::Number(Scalar::new(7))];
             let mut results = Vec::new();
             executable.run(&engine, &mut inputs, |_, array| results.extend(array))?;
@@ -285,8 +295,8 @@ mod tests {
 
     #[test]
     fn a_failed_build_is_an_error_with_the_log() {
-        let (engine, machine) = open();
-        let error = Executable::new(&engine, chain("undeclared"), Rewriting::Stable, &machine).err().unwrap();
+        let engine = open();
+        let error = load(&engine, chain("undeclared")).err().unwrap();
         assert_eq!(error.kind(), ErrorKind::Device);
         assert!(error.to_string().contains("undeclared"), "{error}");
     }

@@ -21,6 +21,7 @@ use backlog::{Backlog, Entry};
 pub use executable::{Executable, Input};
 use pool::{Lease, Pool};
 use programs::Programs;
+pub use programs::Settings;
 
 /// See the module's documentation.
 pub struct Engine {

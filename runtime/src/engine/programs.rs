@@ -9,7 +9,8 @@
 //! ```
 //!
 //! So a thousand values cost two builds. Literals that have always been equal share a parameter, and those for which a
-//! kernel has no room stay in the text.
+//! kernel has no room stay in the text. A function that needs another family for other sizes does not learn the same
+//! lesson again: the literals that have changed since its first version are parameters there from the start.
 
 use std::{
     fmt::Write,
@@ -20,9 +21,9 @@ use arraze_compiler::{
     error::Result,
     graph::{DType, Scalar},
     plan::{KernelText, Plan},
-    target::Rewriting,
+    target::{Machine, Rewriting},
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{
     cache::Cache,
@@ -56,6 +57,14 @@ enum Slot {
     Parameter(usize),
 }
 
+/// What a program is built for, besides its text.
+pub struct Settings<'a> {
+    pub level: Rewriting,
+    pub machine: &'a Machine,
+    /// The literals that the function is known to change.
+    pub varying: &'a FxHashSet<Scalar>,
+}
+
 /// A program that computes a plan's kernels.
 pub struct Built {
     pub program: Arc<Program>,
@@ -70,26 +79,24 @@ impl Programs {
     }
 
     /// The program for `plan`, which has a kernel. Threads that race for one family wait for a single build.
-    pub fn get(
-        &self,
-        plan: &Plan,
-        level: Rewriting,
-        max_argument_bytes: usize,
-        adapter: &Adapter,
-        counters: &Counters,
-    ) -> Result<Built> {
-        let (prelude, kernels, options) = (&plan.program.prelude, &plan.program.kernels, options(adapter, level));
+    pub fn get(&self, plan: &Plan, settings: &Settings, adapter: &Adapter, counters: &Counters) -> Result<Built> {
+        let (prelude, kernels, options) =
+            (&plan.program.prelude, &plan.program.kernels, options(adapter, settings.level));
         let mut key = format!("{options}\n{prelude}");
         key.extend(kernels.iter().map(without_literals));
         let family = lock(&self.0).get_or_insert(key, Arc::default());
         let mut family = lock(&family);
 
-        let slots: Vec<Vec<Slot>> = match &*family {
-            None => kernels.iter().map(|kernel| values(kernel).map(Slot::Fixed).collect()).collect(),
-            Some(known) => (kernels.iter().zip(&known.slots).zip(spare_arguments(plan, max_argument_bytes)))
-                .map(|((kernel, slots), room)| generalise(slots, values(kernel), room))
-                .collect(),
+        let first_slot =
+            |value| if settings.varying.contains(&value) { Slot::Parameter(0) } else { Slot::Fixed(value) };
+        let so_far: Vec<Vec<Slot>> = match &*family {
+            None => kernels.iter().map(|kernel| values(kernel).map(first_slot).collect()).collect(),
+            Some(known) => known.slots.clone(),
         };
+        let slots: Vec<_> =
+            (kernels.iter().zip(&so_far).zip(spare_arguments(plan, settings.machine.max_argument_bytes)))
+                .map(|((kernel, slots), room)| generalise(slots, values(kernel), room))
+                .collect();
         let literals = kernels.iter().zip(&slots).map(|(kernel, slots)| arguments(kernel, slots)).collect();
         if let Some(known) = family.as_ref().filter(|known| known.slots == slots) {
             return Ok(Built { program: known.program.clone(), literals });
