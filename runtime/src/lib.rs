@@ -39,7 +39,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use arraze_compiler::tree::tree_macro as tree;
 pub use arraze_compiler::{
     error::{Error, ErrorKind, Result},
-    ops::{Boundary, DotRank, Extent, IntoShape, Position, Positions, Real, RemoveAxes},
+    ops::{Boundary, DotRank, Extent, IntoShape, Position, Positions, Real, RemoveAxes, Window},
     ops::{Loss, checkpoint, custom_jvp, custom_vjp, grad, hessian, hvp, jacobian, jvp, stop_gradient},
     ops::{arange, check, concatenate, constant, map_leaves, ravel, scalar, stack, unravel, zeros_like},
     ops::{value_and_grad, vjp, vmap},

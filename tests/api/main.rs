@@ -20,6 +20,7 @@ mod random;
 mod rewriting;
 mod sizes;
 mod stability;
+mod stencils;
 mod support;
 mod tables;
 mod trees;

@@ -5,6 +5,7 @@
 //! `(4 i + j) / 4` is `i` when `j` is below 4.
 
 mod axis;
+mod interior;
 mod maps;
 
 use std::{ops, rc::Rc};
@@ -12,6 +13,7 @@ use std::{ops, rc::Rc};
 use smallvec::{SmallVec, smallvec};
 
 pub use axis::{Axis, AxisSet, MAX_AXES};
+pub use interior::interior;
 pub use maps::{Coordinates, Placed, locate, offset, row_major_strides, through_view};
 
 /// An integer that depends on a kernel's axes.

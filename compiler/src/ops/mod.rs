@@ -22,6 +22,7 @@ mod reshape;
 mod scatter;
 mod shape;
 mod slice;
+mod stencil;
 mod vmap;
 
 pub use check::check;
@@ -37,6 +38,7 @@ pub use real::Real;
 pub use reduce::RemoveAxes;
 pub use reshape::{concatenate, stack};
 pub use shape::{Extent, IntoShape};
+pub use stencil::Window;
 pub use vmap::vmap;
 
 /// Keeps a public trait to the types that arraze implements it for.

@@ -24,13 +24,13 @@ pub enum Boundary<T> {
 
 /// A [`Boundary`] in the graph's terms.
 #[derive(Clone, Copy)]
-enum Outside {
+pub(super) enum Outside {
     Number(Scalar),
     Elements(PadMode),
 }
 
 impl Outside {
-    fn new<T: Element>(boundary: Boundary<T>) -> Outside {
+    pub fn new<T: Element>(boundary: Boundary<T>) -> Outside {
         match boundary {
             Boundary::Constant(value) => Outside::Number(Scalar::new(value)),
             Boundary::Edge => Outside::Elements(PadMode::Edge),
@@ -97,7 +97,7 @@ fn pad(t: &mut Tracer, x: &Input, widths: &[[usize; 2]], outside: Outside) -> Re
 }
 
 /// Pads on the side that the offset points to, and cuts as much from the other.
-fn shift(t: &mut Tracer, x: &Input, offsets: &[isize], outside: Outside) -> Result<Id, Mistake> {
+pub(super) fn shift(t: &mut Tracer, x: &Input, offsets: &[isize], outside: Outside) -> Result<Id, Mistake> {
     if x.shape.contains(&0) {
         return Ok(x.id);
     }

@@ -25,7 +25,7 @@ impl<T: Element, D: Dimension> Expr<T, D> {
     #[track_caller]
     pub fn mapv<U: Element>(self, f: impl Fn(Expr0<T>) -> Expr0<U>) -> Expr<U, D> {
         let element = disassemble(&self).structure;
-        Expr::from_value(Call::of("mapv").map_elements(self.value, &on_leaves(&element, f)).leaves[0])
+        Expr::from_value(Call::of("mapv").map_elements(&[self.value], &on_leaves(&element, f)).leaves[0])
     }
 }
 
@@ -40,10 +40,10 @@ impl Call {
         Flat { leaves, structure: closure.structure }
     }
 
-    fn map_elements(self, array: Value, f: &dyn Fn(Vec<Value>) -> Flat<Value>) -> Flat<Value> {
-        match self.types(&[array])[0].rank() {
-            0 => f(vec![array]),
-            _ => self.map_rows(&[array], &|row| self.map_elements(row[0], f)),
+    pub(super) fn map_elements(self, arrays: &[Value], f: &dyn Fn(Vec<Value>) -> Flat<Value>) -> Flat<Value> {
+        match self.types(arrays)[0].rank() {
+            0 => f(arrays.to_vec()),
+            _ => self.map_rows(arrays, &|rows| self.map_elements(&rows, f)),
         }
     }
 

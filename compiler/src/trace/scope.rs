@@ -5,6 +5,8 @@ use std::{
     sync::atomic::{AtomicU64, Ordering},
 };
 
+use rustc_hash::FxHashMap;
+
 use super::Tracer;
 use crate::{
     error::{Report, Result},
@@ -48,6 +50,8 @@ pub(super) struct Trace {
     pub first_mistake: Option<Report>,
     /// The user's call that the library is at work for, if it uses its own operations to do so.
     pub client: Option<Site>,
+    /// By the centre of each stencil's window, the shifted arrays that it reads and the placeholders of their elements.
+    pub neighbours: FxHashMap<Id, Vec<(Id, Id)>>,
 }
 
 impl Trace {
@@ -90,6 +94,7 @@ pub(super) fn function(
         parameter_names,
         first_mistake: None,
         client: None,
+        neighbours: FxHashMap::default(),
     };
     types.iter().for_each(|ty| _ = trace.graph.add_parameter(ty.clone(), site));
     let parameters = trace.graph.parameters().iter().map(|&id| trace.value(id, site)).collect();

@@ -151,6 +151,11 @@ impl<'t> Tracer<'t> {
         self.trace.value(id, self.site)
     }
 
+    /// What the window of a stencil has read so far: shifted arrays, each with the placeholder of its element.
+    pub fn neighbours(&mut self, centre: Id) -> &mut Vec<(Id, Id)> {
+        self.trace.neighbours.entry(centre).or_default()
+    }
+
     /// Adds nodes that are already known to be well typed.
     pub fn builder(&mut self) -> Builder<'_> {
         self.trace.graph.at(self.site)

@@ -8,6 +8,7 @@
 mod axes;
 mod body;
 mod folds;
+mod interior;
 mod passes;
 mod tiles;
 mod values;
@@ -18,6 +19,7 @@ use self::{
     axes::{Place, Point, Window},
     body::Body,
     folds::Accumulator,
+    interior::Interior,
     passes::{Action, Sink},
     tiles::Tile,
 };
@@ -44,6 +46,8 @@ struct Writer<'a> {
     places: Vec<Place>,
     /// For each axis, those that it is bound to now, as positions in `places`.
     bindings: Vec<std::ops::Range<usize>>,
+    /// What the branches around this place tell of the axes.
+    interiors: Vec<Interior>,
     /// A work-item's position along a side of its group, and the length of that side.
     sides: FxHashMap<(Grid, Side), [Expr; 2]>,
     /// The terms computed so far, for each open block.
@@ -68,6 +72,7 @@ pub fn write(nest: &Nest, buffers: &[Buffer], machine: &Machine, schedule: Sched
         windows: vec![None; nest.axes.len()],
         places: Vec::new(),
         bindings: vec![0..0; nest.axes.len()],
+        interiors: Vec::new(),
         sides: FxHashMap::default(),
         values: vec![FxHashMap::default()],
         accumulators: FxHashMap::default(),

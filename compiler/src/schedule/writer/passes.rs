@@ -126,12 +126,12 @@ impl Writer<'_> {
         let block_len = match (self.schedule[axis].slab, flushed.iter().map(|&(_, steps)| steps).min()) {
             (Some(slab), _) => self.body.integer(slab),
             (None, Some(steps)) => self.step(axis) * steps as i64,
-            (None, None) => return self.walk(axis, &window, |writer| writer.run(sinks)),
+            (None, None) => return self.walk(axis, &window, |writer| writer.run_step(axis, sinks)),
         };
         self.repeat(&format!("{}_block", letter(axis)), &window, block_len.clone(), 1, |writer, start| {
             let block = writer.within(axis, &window, start, &block_len);
             writer.fill_tiles(Some((axis, &block)));
-            writer.walk(axis, &block, |writer| writer.run(sinks));
+            writer.walk(axis, &block, |writer| writer.run_step(axis, sinks));
             flushed.iter().for_each(|&(fold, _)| writer.flush(fold));
         });
     }

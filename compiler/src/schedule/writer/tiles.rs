@@ -110,7 +110,8 @@ impl Writer<'_> {
     pub(super) fn stash(&mut self, term: TermId, tile: &Tile) {
         let axes = self.nest.terms[term].axes;
         let points = self.points(axes);
-        let mut values: Vec<_> = points.iter().map(|point| self.value(term, point)).collect();
+        let lanes = self.lanes_among(axes).map_or(1, |(_, lanes)| lanes);
+        let mut values: Vec<_> = points.iter().map(|point| self.value(term, point).splat(lanes)).collect();
         match (self.lanes_among(axes), &tile.axes[..]) {
             // The lanes run down the tile and the copies along it, so the square that they make is turned first.
             (Some((lane_axis, _)), [(rows, _, pitch), _]) if lane_axis == *rows => {

@@ -95,6 +95,7 @@ impl Writer<'_> {
 
     /// The elements of `memory` that an index names at a point, and their lanes.
     fn access(&mut self, memory: Var, index: &Index, point: &Point) -> (Access, usize) {
+        let index = &self.simplified(index);
         let vector = self.places_of(point).find_map(|place| match &place.live {
             Live::Lanes(live, lanes) if index.axes().contains(place.axis) => Some((place.axis, live.clone(), *lanes)),
             _ => None,
@@ -113,7 +114,7 @@ impl Writer<'_> {
 
     /// An index at a point: in every lane, or in the first.
     fn index(&mut self, index: &Index, point: &Point, every_lane: bool) -> Expr {
-        let mut sum = self.body.integer(0);
+        let (index, mut sum) = (self.simplified(index), self.body.integer(0));
         for (atom, factor) in index.terms() {
             let term = self.atom(atom, point, every_lane) * self.body.stride(factor.abs());
             sum = if *factor > 0 { sum + term } else { sum - term };
@@ -136,10 +137,14 @@ impl Writer<'_> {
                 (at + Expr::apply(Pointwise::Cast(at.ty.dtype), &[&numbers])).index(IndexOp::Min, end - 1)
             }
             Atom::Div(x, divisor) => operand(self, x) / self.body.stride(*divisor),
-            // An index that wraps at most once needs no division.
-            Atom::Mod(x, divisor) if x.bounds().1 < 2 * divisor => {
-                let (x, divisor) = (operand(self, x), self.body.stride(*divisor));
-                Expr::apply(Pointwise::Select, &[&Expr::apply(Pointwise::Lt, &[&x, &divisor]), &x, &(&x - &divisor)])
+            // An index that wraps at most twice needs no division.
+            Atom::Mod(x, divisor) if x.bounds().1 < 3 * divisor => {
+                let (wraps, x, divisor) = (x.bounds().1 / divisor, operand(self, x), self.body.stride(*divisor));
+                (0..wraps).fold(x, |x, _| {
+                    let x = self.body.named("index", x);
+                    let is_below = Expr::apply(Pointwise::Lt, &[&x, &divisor]);
+                    Expr::apply(Pointwise::Select, &[&is_below, &x, &(&x - &divisor)])
+                })
             }
             Atom::Mod(x, divisor) => operand(self, x) % self.body.stride(*divisor),
             Atom::Clamp(x, last) => {
