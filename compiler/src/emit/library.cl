@@ -122,3 +122,47 @@ INLINE $T tanh_$T($T x) {
     p = fma(p, s, ($T)(-0.333331972f));
     return with_sign_$T(a < 0.7f ? fma(a * s, p, a) : 1.0f - 2.0f / (exp_$T(a + a) + 1.0f), x);
 }
+
+// In a vector with a lane beyond 2^23, PoCL reduces every lane as if it were that large. So the two kinds go apart.
+INLINE $T sin_$T($T x) {
+    $I is_small = magnitude_$T(x) < 0x1p23f;
+    $T y = sin(is_small ? x : ($T)0);
+    return LIKELY(all(is_small)) ? y : is_small ? y : sin(x);
+}
+
+INLINE $T cos_$T($T x) {
+    $I is_small = magnitude_$T(x) < 0x1p23f;
+    $T y = cos(is_small ? x : ($T)0);
+    return LIKELY(all(is_small)) ? y : is_small ? y : cos(x);
+}
+
+INLINE $T tan_$T($T x) {
+    $I is_small = magnitude_$T(x) < 0x1p23f;
+    $T y = tan(is_small ? x : ($T)0);
+    return LIKELY(all(is_small)) ? y : is_small ? y : tan(x);
+}
+
+// PoCL overflows a little before the largest double.
+INLINE $T exp_to_the_limit_$T($T x) { return exp(x > 709.0 ? x - 1.0 : x) * (x > 709.0 ? ($T)M_E : ($T)1); }
+
+// PoCL's `fmod` never returns if the quotient overflows. This is exact long division, 50 bits at a time.
+INLINE $T float_rem_$T($T a, $T b) {
+    $T divisor = fabs(b), rest = (divisor > 0.0) & (fabs(a) < HUGE_VAL) ? fabs(a) : ($T)NAN;
+    while (any(rest >= divisor ? ($L)(-1) : ($L)0)) {
+        $T unit = divisor;
+        while (any(rest > unit * 0x1p50 ? ($L)(-1) : ($L)0)) unit = rest > unit * 0x1p50 ? unit * 0x1p50 : unit;
+        $T next = fma(-trunc(rest / unit), unit, rest);
+        rest = rest >= divisor ? (next < 0.0 ? next + unit : next) : rest;
+    }
+    return with_sign_$T(rest, a);
+}
+
+// PoCL's vectors of doubles go wrong on subnormal bases and on some overflows, but its scalars do not.
+INLINE $T pow_$T($T x, $T y) {
+    $S bases[$N], exponents[$N];
+    store_private_$T(bases, x);
+    store_private_$T(exponents, y);
+    #pragma unroll 1
+    for (int lane = 0; lane < $N; lane++) bases[lane] = pow(bases[lane], exponents[lane]);
+    return load_private_$T(bases);
+}

@@ -17,6 +17,8 @@ pub enum Spelling {
     Builtin(&'static str),
     /// A function of the library.
     Library(&'static str),
+    /// A function of the library that steers one of OpenCL C around a driver's mistake.
+    Mended(&'static str),
 }
 
 /// The spelling of an operation on elements of `dtype`. Casts and `select` are the printer's.
@@ -66,6 +68,10 @@ pub fn spelling(op: Pointwise, dtype: DType, processor: Processor) -> Spelling {
         Copysign if processor == Processor::Cpu => Library("with_sign"),
         Rsqrt if processor == Processor::Cpu => Library("rsqrt"),
         Exp | Ln | Tanh if has_own_maths => Library(op.name()),
+        Sin | Cos | Tan if has_own_maths => Mended(op.name()),
+        Exp if dtype == DType::F64 => Mended("exp_to_the_limit"),
+        Rem if dtype == DType::F64 => Library("float_rem"),
+        Pow if processor == Processor::Cpu && dtype == DType::F64 => Library("pow"),
         Abs => Builtin("fabs"),
         Rem => Builtin("fmod"),
         RoundTiesEven => Builtin("rint"),

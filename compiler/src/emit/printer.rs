@@ -290,12 +290,15 @@ impl<'k> Printer<'k, '_, '_> {
                 self.infix(&Expr::apply(Pointwise::Not, &[&operands[0]]), operator, &operands[1], needed);
             }
             // A CPU driver's scalar and vector functions differ in their last bits, and the scalar ones are slower.
-            Spelling::Builtin(name) if is_elementary(op) && ty.lanes == 1 && machine.processor == Processor::Cpu => {
-                self.call(name, &operands.iter().map(|x| x.clone().splat(machine.vector_lanes)).collect::<Vec<_>>());
+            Spelling::Builtin(_) | Spelling::Mended(_)
+                if is_elementary(op) && ty.lanes == 1 && machine.processor == Processor::Cpu =>
+            {
+                let vectors: Vec<_> = operands.iter().map(|x| x.clone().splat(machine.vector_lanes)).collect();
+                self.operation(op, &vectors, Binding::Primary);
                 put!(self, ".s0");
             }
             Spelling::Builtin(name) => self.call(name, operands),
-            Spelling::Library(name) => {
+            Spelling::Library(name) | Spelling::Mended(name) => {
                 let name = self.library.function(name, ty);
                 self.call(&name, operands);
             }
