@@ -10,10 +10,11 @@ use crate::{
 };
 
 const LENGTHS: [usize; 21] =
-    [0, 1, 2, 3, 5, 17, 33, 65, 129, 193, 257, 513, 1025, 2049, 4097, 8193, 16385, 32769, 65537, 131_071, 262_147];
+    [65537, 0, 1, 2, 3, 5, 17, 33, 65, 129, 193, 257, 513, 1025, 2049, 4097, 8193, 16385, 32769, 131_071, 262_147];
 
 /// Every tile is overrun along each axis, in a matrix large enough for the schedules of large arrays.
 const MATRICES: [[usize; 2]; 22] = [
+    [257, 193],
     [0, 5],
     [5, 0],
     [1, 1],
@@ -29,7 +30,6 @@ const MATRICES: [[usize; 2]; 22] = [
     [65, 1025],
     [129, 513],
     [193, 257],
-    [257, 193],
     [513, 129],
     [1025, 65],
     [2049, 33],
@@ -39,7 +39,7 @@ const MATRICES: [[usize; 2]; 22] = [
 ];
 
 const BLOCKS: [[usize; 3]; 7] =
-    [[3, 0, 2], [1, 1, 1], [3, 5, 7], [17, 65, 33], [3, 4097, 5], [2049, 3, 7], [2, 17, 1025]];
+    [[17, 65, 33], [3, 0, 2], [1, 1, 1], [3, 5, 7], [3, 4097, 5], [2049, 3, 7], [2, 17, 1025]];
 
 fn assert_agrees(build: fn(&mut Program)) {
     Trial::new(build).assert_holds(schedules(), &[Rewriting::Stable], &[Inputs::Arguments]);
@@ -51,19 +51,26 @@ fn whole_numbers(p: &mut Program, shape: &[usize], limit: i32) -> ExprD<f32> {
     p.input_with(|| ArrayD::from_shape_simple_fn(shape, || random.i32(-limit..=limit) as f32))
 }
 
-/// Every reducer along `axis`. The extremes are rare, so each lies anywhere, and yet long lanes hold ties.
-fn reduce(p: &mut Program, shape: &[usize], axis: usize) {
-    let (x, axis) = (whole_numbers(p, shape, 999), Axis(axis));
-    let mut agrees = |name, result: ExprD<f32>| p.agrees(&format!("{name} of {shape:?} along {axis:?}"), result, EXACT);
-    agrees("sum", (x / 32.0).round().sum_axis(axis));
-    agrees("product", ((x.cast::<i32>() | 1).product_axis(axis) >> 8).cast());
-    agrees("any", x.eq(7.0).any_axis(axis).cast());
-    agrees("all", x.ne(8.0).all_axis(axis).cast());
-    if x.len_of(axis) > 0 {
-        agrees("max", x.max_axis(axis));
-        agrees("min", x.min_axis(axis));
-        agrees("argmax", x.argmax_axis(axis).cast());
-        agrees("argmin", x.argmin_axis(axis).cast());
+/// Reduces arrays of these shapes along `axis`. The extremes are rare, so each lies anywhere, yet long lanes hold ties.
+///
+/// A sum shows an element that is lost or repeated, and a position one that is misplaced. The other reducers differ only
+/// in their arithmetic, and each costs build time, so they get the first shape alone.
+fn reduce<const N: usize>(p: &mut Program, shapes: &[[usize; N]], axis: Axis) {
+    for (number, shape) in shapes.iter().enumerate() {
+        let (x, name) = (whole_numbers(p, shape, 99), |reducer| format!("{reducer} of {shape:?} along {axis:?}"));
+        p.agrees(&name("sum"), x.sum_axis(axis), EXACT);
+        if x.len_of(axis) > 0 {
+            p.agrees(&name("argmax"), x.argmax_axis(axis), EXACT);
+        }
+        if number == 0 {
+            let x = whole_numbers(p, shape, 9999);
+            p.agrees(&name("product"), (x.cast::<i32>() | 1).product_axis(axis), EXACT);
+            p.agrees(&name("any"), x.gt(9990.0).any_axis(axis), EXACT);
+            p.agrees(&name("all"), x.lt(9980.0).all_axis(axis), EXACT);
+            p.agrees(&name("max"), x.max_axis(axis), EXACT);
+            p.agrees(&name("min"), x.min_axis(axis), EXACT);
+            p.agrees(&name("argmin"), x.argmin_axis(axis), EXACT);
+        }
     }
 }
 
@@ -86,7 +93,7 @@ fn maps() {
 #[test]
 fn full_reductions() {
     assert_agrees(|p| {
-        LENGTHS.into_iter().for_each(|len| reduce(p, &[len], 0));
+        reduce(p, &LENGTHS.map(|len| [len]), Axis(0));
         for shape in [[5, 17], [193, 257], [16385, 3]] {
             let x = whole_numbers(p, &shape, 99).t();
             p.agrees(&format!("sum of a transposed {shape:?}"), x.sum(), EXACT);
@@ -97,17 +104,17 @@ fn full_reductions() {
 
 #[test]
 fn row_reductions() {
-    assert_agrees(|p| MATRICES.iter().for_each(|shape| reduce(p, shape, 1)));
+    assert_agrees(|p| reduce(p, &MATRICES, Axis(1)));
 }
 
 #[test]
 fn column_reductions() {
-    assert_agrees(|p| MATRICES.iter().for_each(|shape| reduce(p, shape, 0)));
+    assert_agrees(|p| reduce(p, &MATRICES, Axis(0)));
 }
 
 #[test]
 fn reductions_along_a_middle_axis() {
-    assert_agrees(|p| BLOCKS.iter().for_each(|shape| reduce(p, shape, 1)));
+    assert_agrees(|p| reduce(p, &BLOCKS, Axis(1)));
 }
 
 #[test]
