@@ -21,6 +21,7 @@ pub mod fuse;
 pub mod interpret;
 pub mod lower;
 pub mod pipeline;
+pub mod planner;
 pub mod rewrite;
 pub mod schedule;
 pub mod transform;

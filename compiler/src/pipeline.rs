@@ -4,14 +4,12 @@ use rustc_hash::FxHashSet;
 
 use crate::{
     allocate::allocate,
-    emit::Emitter,
     error::{ErrorKind, Report, Result},
-    fuse::{Fused, fuse},
     graph::{DType, Graph, Site},
     lower::lower,
-    plan::{Launch, Passing, Plan},
+    plan::{Passing, Plan},
+    planner::Planner,
     rewrite::rewrite,
-    schedule::schedule,
     target::{Machine, Rewriting},
     transform,
 };
@@ -48,25 +46,13 @@ pub fn compile(optimised: &Optimised, passing: &[Passing], machine: &Machine) ->
     let graph = lower(&optimised.graph, optimised.level);
     debug_assert_eq!(graph.verify(), Ok(()));
     check_support(&graph, machine)?;
-    let Fused { nests, buffers, results } = fuse(&graph, passing, machine);
-
-    let mut emitter = Emitter::new(machine);
-    let launches = nests.iter().map(|nest| {
-        let kernel = schedule(nest, &buffers, machine);
-        Launch {
-            kernel: emitter.add(&kernel, &nest.sites),
-            arguments: kernel.parameters().into_iter().map(|(_, argument)| argument).collect(),
-            groups: kernel.groups,
-            group_size: kernel.group_size,
-            last_uses: Vec::new(),
-        }
-    });
-    let launches = launches.collect();
-    let mut plan = Plan { program: emitter.finish(), buffers, launches, results, peak_bytes: 0 };
+    let mut planner = Planner::new(machine);
+    let mut main = planner.procedure(&graph, passing)?;
+    let (program, faults) = planner.finish();
 
     let arrays = graph.parameters().iter().zip(passing).filter(|(_, passing)| **passing != Passing::Number);
-    allocate(&mut plan, arrays.map(|(&id, _)| graph[id].ty.bytes() as u128).sum());
-    Ok(plan)
+    let peak_bytes = arrays.map(|(&id, _)| graph[id].ty.bytes() as u128).sum::<u128>() + allocate(&mut main);
+    Ok(Plan { program, main, faults, peak_bytes: peak_bytes.try_into().unwrap_or(u64::MAX) })
 }
 
 fn check_support(graph: &Graph, machine: &Machine) -> Result<()> {

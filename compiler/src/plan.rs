@@ -1,8 +1,13 @@
-//! What the runtime executes: kernels as text, buffers, and launches in order. Plain data.
+//! What the runtime executes: kernels as text, buffers, and steps in order. Plain data.
 
 use std::ops::Range;
 
-use crate::graph::{ArrayType, HostArray, Scalar};
+use rustc_hash::FxHashMap;
+
+use crate::{
+    error::Report,
+    graph::{ArrayType, HostArray, Scalar},
+};
 
 /// How the caller hands over one argument.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -25,17 +30,55 @@ pub enum Passing {
 pub struct Plan {
     /// The OpenCL C.
     pub program: Program,
-    /// Every array that a launch reads or writes, or that the function returns.
-    pub buffers: Vec<Buffer>,
-    /// The launches, each after those that it reads from. None touches an empty buffer.
-    pub launches: Vec<Launch>,
-    /// The buffer of each result: row-major and [`Origin::Computed`]. Equal results share one.
-    pub results: Vec<BufferId>,
+    /// What a call runs.
+    pub main: Procedure,
+    /// What its kernels may find wrong.
+    pub faults: Faults,
     /// The most bytes that it holds at once, arguments and results included.
     pub peak_bytes: u64,
 }
 
-/// A position in [`Plan::buffers`].
+impl Plan {
+    /// The main procedure, and all that it runs.
+    pub fn procedures(&self) -> Vec<&Procedure> {
+        vec![&self.main]
+    }
+}
+
+/// Steps that compute some arrays from others.
+#[derive(Clone, Debug, Default)]
+pub struct Procedure {
+    /// Every array that a step reads or writes, or that it returns.
+    pub buffers: Vec<Buffer>,
+    /// The steps, each after those that it reads from. No command touches an empty buffer.
+    pub steps: Vec<Step>,
+    /// The buffer of each result: row-major and [`Origin::Computed`]. Equal results share one.
+    pub results: Vec<BufferId>,
+}
+
+/// The faults of a plan, by number.
+#[derive(Clone, Debug, Default)]
+pub struct Faults {
+    reports: Vec<Report>,
+    numbers: FxHashMap<Report, u32>,
+}
+
+impl Faults {
+    /// The number that a kernel raises `report` by, with `atomic_min` on its [`Argument::Status`].
+    pub fn number(&mut self, report: Report) -> u32 {
+        *self.numbers.entry(report).or_insert_with_key(|report| {
+            self.reports.push(report.clone());
+            self.reports.len() as u32 - 1
+        })
+    }
+
+    /// The report of each number.
+    pub fn reports(&self) -> &[Report] {
+        &self.reports
+    }
+}
+
+/// A position in [`Procedure::buffers`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct BufferId(pub usize);
 
@@ -55,8 +98,41 @@ pub enum Origin {
     Parameter(usize),
     /// The program itself, to be uploaded once.
     Constant(HostArray),
-    /// The first launch that names it. It needs no initial contents.
+    /// The first step that names it. It needs no initial contents.
     Computed,
+}
+
+/// An action, and what it leaves behind.
+#[derive(Clone, Debug)]
+pub struct Step {
+    /// What is done.
+    pub action: Action,
+    /// The buffers, other than results, that no later step names.
+    pub last_uses: Vec<BufferId>,
+}
+
+/// What the host asks of the device.
+#[derive(Clone, Debug)]
+pub enum Action {
+    /// Runs a generated kernel.
+    Launch(Launch),
+    /// Fills a buffer from another of the same size.
+    Copy {
+        /// The buffer that is read.
+        from: BufferId,
+        /// The buffer that is written.
+        to: BufferId,
+    },
+}
+
+impl Action {
+    /// The buffers that it reads or writes.
+    pub fn buffers(&self) -> Vec<BufferId> {
+        match self {
+            Action::Launch(launch) => launch.arguments.iter().filter_map(Argument::buffer).collect(),
+            Action::Copy { from, to } => vec![*from, *to],
+        }
+    }
 }
 
 /// One run of a kernel, over `groups * group_size` work-items in one dimension.
@@ -70,8 +146,6 @@ pub struct Launch {
     pub groups: usize,
     /// How many work-items each has.
     pub group_size: usize,
-    /// The buffers, other than results, that no later launch names.
-    pub last_uses: Vec<BufferId>,
 }
 
 /// What is passed for one of a kernel's parameters. A `bool` is one byte.
@@ -83,6 +157,15 @@ pub enum Argument {
     Scalar(Scalar),
     /// The caller's argument of this number, which is a [`Passing::Number`].
     Number(usize),
+    /// A `global uint *` to the least of the [`Faults`] that the call has raised so far, or to `UINT_MAX`.
+    Status,
+}
+
+impl Argument {
+    /// The buffer, if it is one.
+    pub fn buffer(&self) -> Option<BufferId> {
+        if let Argument::Buffer(id) = self { Some(*id) } else { None }
+    }
 }
 
 /// The kernels of one function. Their text depends on few sizes, so many plans share one program.

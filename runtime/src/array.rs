@@ -3,7 +3,7 @@
 use std::{any::Any, fmt, marker::PhantomData, sync::Arc};
 
 use arraze_compiler::{
-    error::Result,
+    error::{Error, Result},
     graph::{ArrayType, HostArray},
     trace::{Element, Expr},
     tree::{Arg, DeviceData, Flat, Leaf, Place, Tree},
@@ -50,9 +50,9 @@ impl<T: Element, D: Dimension> DeviceArray<T, D> {
         Ok(dim.into_pattern())
     }
 
-    /// Waits for the array, and reports a failure to compute it, without copying it.
+    /// Waits for the array, and reports its fault, without copying it.
     pub fn wait(&self) -> Result<()> {
-        self.0.resident().map_or(Ok(()), |array| array.wait())
+        self.0.wait()
     }
 
     /// The device that it was made on. Any other that is given it fetches a copy.
@@ -108,7 +108,9 @@ pub struct Stored {
 enum Contents {
     /// OpenCL has no buffer of size zero.
     Empty,
-    Resident(Arc<Resident>),
+    Resident(Resident),
+    /// What the interpreter would have computed, but for a fault.
+    Spoiled(Error),
     Interpreted {
         array: HostArray,
         _held: Held,
@@ -123,7 +125,7 @@ impl DeviceData for Stored {
 
 impl Stored {
     /// An array of an OpenCL device, which has a buffer unless it is empty.
-    pub(crate) fn in_buffer(device: &Device, ty: ArrayType, buffer: Option<Arc<Resident>>) -> Arc<Stored> {
+    pub(crate) fn in_buffer(device: &Device, ty: ArrayType, buffer: Option<Resident>) -> Arc<Stored> {
         Arc::new(Stored { ty, contents: buffer.map_or(Contents::Empty, Contents::Resident), device: device.clone() })
     }
 
@@ -132,6 +134,11 @@ impl Stored {
         let ty = array.ty();
         let contents = Contents::Interpreted { array, _held: device.counters().hold(ty.bytes()) };
         Arc::new(Stored { ty, contents, device: device.clone() })
+    }
+
+    /// A result of the interpreter that gives `fault` to whoever reads it, as a device's would.
+    pub(crate) fn spoiled(device: &Device, ty: ArrayType, fault: Error) -> Arc<Stored> {
+        Arc::new(Stored { ty, contents: Contents::Spoiled(fault), device: device.clone() })
     }
 
     /// What stands behind a [`Leaf::Device`].
@@ -167,13 +174,26 @@ impl Stored {
     }
 
     /// Its buffer, if it has one.
-    pub(crate) fn resident(&self) -> Option<&Arc<Resident>> {
+    pub(crate) fn resident(&self) -> Option<&Resident> {
         if let Contents::Resident(array) = &self.contents { Some(array) } else { None }
     }
 
-    /// Its elements, if the interpreter holds them.
-    pub(crate) fn host_array(&self) -> Option<&HostArray> {
-        if let Contents::Interpreted { array, .. } = &self.contents { Some(array) } else { None }
+    /// Its elements, which the interpreter holds.
+    pub(crate) fn host_array(&self) -> Result<HostArray> {
+        match &self.contents {
+            Contents::Interpreted { array, .. } => Ok(array.clone()),
+            Contents::Spoiled(fault) => Err(fault.clone()),
+            _ => unreachable!("only the interpreter asks, and only of its own arrays"),
+        }
+    }
+
+    /// Waits for it, and returns the fault that spoiled it.
+    pub(crate) fn wait(&self) -> Result<()> {
+        match (&self.contents, self.device.engine()) {
+            (Contents::Resident(array), Some(engine)) => engine.check(array),
+            (Contents::Spoiled(fault), _) => Err(fault.clone()),
+            _ => Ok(()),
+        }
     }
 
     /// Waits for it and copies it to the host. `T` is the type of its elements.
@@ -183,6 +203,7 @@ impl Stored {
             (Contents::Resident(array), Some(engine)) => {
                 layout::shaped(&self.ty.shape, engine.read(array, self.ty.len())?)
             }
+            (Contents::Spoiled(fault), _) => return Err(fault.clone()),
             _ => layout::shaped(&self.ty.shape, Vec::new()),
         };
         self.device.counters().downloaded_bytes.add(self.ty.bytes());

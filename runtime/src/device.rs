@@ -150,7 +150,7 @@ impl Device {
         Ok(tree::assemble::<X, DevicePlace>(&flat.structure, stored))
     }
 
-    /// Waits until all that was enqueued is done.
+    /// Waits until all that was enqueued is done. Faults stay with the arrays that they spoil.
     pub fn wait(&self) -> Result<()> {
         self.engine().map_or(Ok(()), Engine::wait)
     }

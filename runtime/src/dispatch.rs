@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, OnceLock};
 
 use arraze_compiler::{
-    error::Result,
+    error::{ErrorKind, Result},
     graph::{ArrayType, DType, Graph, HostArray, Op, Scalar},
     interpret::interpret,
     pipeline::{self, Optimised},
@@ -164,10 +164,16 @@ impl Dispatcher {
         let (graph, structure) = &*version;
         let inputs = arguments.leaves.into_iter().map(|leaf| match leaf {
             Leaf::Number(value) => Ok(HostArray::from(value)),
-            leaf => Ok(Stored::upload(&self.device, leaf)?.host_array().expect("the interpreter holds it").clone()),
+            leaf => Stored::upload(&self.device, leaf)?.host_array(),
         });
-        let results = interpret(graph, &inputs.collect::<Result<Vec<_>>>()?)?;
-        let leaves = results.into_iter().map(|array| Stored::interpreted(&self.device, array)).collect();
+        let leaves = match inputs.collect::<Result<Vec<_>>>().and_then(|inputs| interpret(graph, &inputs)) {
+            Ok(results) => results.into_iter().map(|array| Stored::interpreted(&self.device, array)).collect(),
+            Err(error) if error.kind() == ErrorKind::Fault => {
+                let spoiled = |&id| Stored::spoiled(&self.device, graph[id].ty.clone(), error.clone());
+                graph.results().iter().map(spoiled).collect()
+            }
+            Err(error) => return Err(error),
+        };
         Ok(Flat { leaves, structure: structure.clone() })
     }
 }

@@ -101,9 +101,13 @@ impl Part {
         let (Some(engine), Some(array)) = (stored.device.engine(), stored.resident()) else {
             return stored.read().map(here);
         };
-        let (reading, shape) = (engine.start_read::<T>(array, stored.ty.len())?, stored.ty.shape.clone());
+        let ((checking, reading), shape) = (engine.start_read::<T>(array, stored.ty.len())?, stored.ty.shape.clone());
         stored.device.counters().downloaded_bytes.add(stored.ty.bytes());
         let copied = reading.event().clone();
-        Ok(Part::Coming(copied, Box::new(move || Ok(Box::new(layout::shaped(&shape, reading.wait()?))))))
+        let wait = move || -> Result<AnyArray> {
+            checking.map_or(Ok(()), |checking| checking.wait())?;
+            Ok(Box::new(layout::shaped(&shape, reading.wait()?)))
+        };
+        Ok(Part::Coming(copied, Box::new(wait)))
     }
 }

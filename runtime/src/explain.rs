@@ -6,7 +6,7 @@ use arraze_compiler::{
     error::source_line,
     graph::Graph,
     pipeline::Optimised,
-    plan::{Argument, Launch, Origin, Plan},
+    plan::{Action, Argument, Launch, Origin, Plan},
 };
 use rustc_hash::FxHashSet;
 
@@ -78,11 +78,11 @@ impl Explanation {
     }
 
     fn write_buffers(&self, f: &mut Formatter) -> fmt::Result {
-        let mut roles = vec![Vec::new(); self.plan.buffers.len()];
-        for (number, id) in self.plan.results.iter().enumerate() {
+        let mut roles = vec![Vec::new(); self.plan.main.buffers.len()];
+        for (number, id) in self.plan.main.results.iter().enumerate() {
             roles[id.0].push(format!("result {number}"));
         }
-        for (id, (buffer, roles)) in self.plan.buffers.iter().zip(roles).enumerate() {
+        for (id, (buffer, roles)) in self.plan.main.buffers.iter().zip(roles).enumerate() {
             let role = match buffer.origin {
                 Origin::Parameter(number) => format!("parameter {number}"),
                 Origin::Constant(_) => "constant".into(),
@@ -99,6 +99,7 @@ impl Explanation {
             Argument::Buffer(id) => format!("b{}", id.0),
             Argument::Scalar(value) => value.to_string(),
             Argument::Number(number) => format!("parameter {number}"),
+            Argument::Status => "status".into(),
         });
         let (name, arguments) = (&self.kernels[launch.kernel].name, arguments.collect::<Vec<_>>().join(", "));
         writeln!(f, "{name}({arguments}) on {} x {} work-items", launch.groups, launch.group_size)
@@ -122,7 +123,10 @@ impl Display for Explanation {
         writeln!(f, "\n== Buffers")?;
         self.write_buffers(f)?;
         writeln!(f, "at most {} bytes at once\n\n== Launches", self.plan.peak_bytes)?;
-        self.plan.launches.iter().try_for_each(|launch| self.write_launch(f, launch))
+        self.plan.main.steps.iter().try_for_each(|step| match &step.action {
+            Action::Launch(launch) => self.write_launch(f, launch),
+            Action::Copy { from, to } => writeln!(f, "copy b{} to b{}", from.0, to.0),
+        })
     }
 }
 

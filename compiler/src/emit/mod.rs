@@ -13,10 +13,11 @@ use std::fmt::Write;
 
 use rustc_hash::FxHashMap;
 
+use self::printer::Printed;
 use crate::{
     error::source_line,
     graph::Site,
-    kernel::Kernel,
+    kernel::{Kernel, Type},
     plan::{KernelText, Program},
     target::Machine,
 };
@@ -28,7 +29,7 @@ const QUOTED_LINES: usize = 8;
 pub struct Emitter<'a> {
     library: library::Library<'a>,
     kernels: Vec<KernelText>,
-    known: FxHashMap<String, usize>,
+    known: FxHashMap<(String, usize), usize>,
 }
 
 impl<'a> Emitter<'a> {
@@ -39,10 +40,33 @@ impl<'a> Emitter<'a> {
 
     /// Adds a kernel that computes the user's `sites`, and returns its position in the program.
     pub fn add(&mut self, kernel: &Kernel, sites: &[Site]) -> usize {
-        let printer::Printed { text, parameters_end, literals } = printer::print(kernel, &mut self.library);
-        *self.known.entry(text).or_insert_with_key(|text| {
-            let name = format!("{}_{}", kernel.family, self.kernels.len());
-            let start = format!("KERNEL({}) {name}", kernel.group_size);
+        let printed = printer::print(kernel, &mut self.library);
+        self.insert(kernel.family, kernel.group_size, printed, sites)
+    }
+
+    /// As `add`, for a kernel that is given as text, from the bracket after its name. No parameter has a bracket.
+    pub fn add_text(&mut self, family: &str, group_size: usize, text: String, sites: &[Site]) -> usize {
+        let parameters_end = text.find(')').expect("a kernel starts with its parameters");
+        self.insert(family, group_size, Printed { text, parameters_end, literals: Vec::new() }, sites)
+    }
+
+    /// The name of a type in OpenCL C, for a kernel that is given as text. In memory a `bool` is a `u8`.
+    pub fn spell(&mut self, ty: impl Into<Type>) -> String {
+        let ty = ty.into();
+        self.library.mention(ty);
+        library::Spelled(ty).to_string()
+    }
+
+    /// The name of a function of `library.cl` for one type, which the prelude will define.
+    pub fn function(&mut self, name: &str, ty: impl Into<Type>) -> String {
+        self.library.function(name, ty.into())
+    }
+
+    fn insert(&mut self, family: &str, group_size: usize, printed: Printed, sites: &[Site]) -> usize {
+        let Printed { text, parameters_end, literals } = printed;
+        *self.known.entry((text, group_size)).or_insert_with_key(|(text, _)| {
+            let name = format!("{family}_{}", self.kernels.len());
+            let start = format!("KERNEL({group_size}) {name}");
             let shifted = literals.into_iter().map(|(at, value)| (at.start + start.len()..at.end + start.len(), value));
             self.kernels.push(KernelText {
                 name,

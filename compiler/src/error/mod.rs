@@ -33,7 +33,7 @@ pub enum ErrorKind {
 }
 
 /// The contents of an [`Error`], which `arraze` does not re-export.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Report {
     kind: ErrorKind,
     message: String,

@@ -4,25 +4,30 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::{
-    Fused,
+    Fused, Work,
     collapse::collapse,
     draft::{Draft, Root},
     policy::Policy,
     reads::{Instance, Read, Treatment},
+    routine::{self, Routine},
 };
 use crate::{
     graph::{ArrayType, DType, Id, Op, Pointwise, Reducer, Scalar},
     index::{Axis, AxisSet, Coordinates, Index, offset, row_major_strides},
     kernel::{Arithmetic, Form, Nest, Output, Reduction, Split, State, TermId, absorb, initial_state},
-    plan::{Argument, Buffer, BufferId, Origin, Passing},
+    plan::{Argument, Buffer, BufferId, Faults, Origin, Passing},
 };
 
 /// The nests of these drafts, which are in an order that they can run in.
-pub fn build(policy: &Policy, passing: &[Passing], drafts: Vec<Draft>) -> Fused {
-    let mut memory = Memory { policy, passing, buffers: Vec::new(), known: FxHashMap::default() };
-    let nests = drafts.into_iter().map(|draft| NestBuilder::build(&mut memory, draft)).collect();
+pub fn build(policy: &Policy, passing: &[Passing], faults: &mut Faults, drafts: Vec<Draft>) -> Fused {
+    let mut memory = Memory { policy, passing, faults, buffers: Vec::new(), known: FxHashMap::default() };
+    let work = drafts.into_iter().map(|draft| match &draft.routine {
+        Some((node, results)) => Work::Routine(memory.routine(*node, results)),
+        None => Work::Nest(NestBuilder::build(&mut memory, draft)),
+    });
+    let work = work.collect();
     let results = policy.graph.results().iter().map(|&id| memory.buffer(id, Holds::Stored)).collect();
-    Fused { nests, buffers: memory.buffers, results }
+    Fused { work, buffers: memory.buffers, results }
 }
 
 /// What a buffer holds of a node.
@@ -39,6 +44,8 @@ enum Holds {
 struct Memory<'a> {
     policy: &'a Policy<'a>,
     passing: &'a [Passing],
+    #[allow(dead_code, reason = "checks are numbered here")]
+    faults: &'a mut Faults,
     buffers: Vec<Buffer>,
     known: FxHashMap<(Id, Holds), BufferId>,
 }
@@ -57,6 +64,18 @@ impl Memory<'_> {
             self.buffers.push(Buffer { ty: ArrayType { dtype, shape }, origin });
             BufferId(self.buffers.len() - 1)
         })
+    }
+
+    fn routine(&mut self, node: Id, results: &[Id]) -> Routine {
+        let policy = self.policy;
+        let operands = policy.graph[node].operands.iter().map(|&operand| {
+            let source = routine::source(policy.graph, operand);
+            let is_given = routine::is_given(&policy.graph[source].op, self.passing);
+            self.buffer(source, if is_given { Holds::Given } else { Holds::Stored })
+        });
+        let operands = operands.collect();
+        let output = |&id| Some((routine::as_result(policy, id)?.1, self.buffer(id, Holds::Stored)));
+        Routine { node, operands, outputs: results.iter().filter_map(output).collect() }
     }
 
     fn load(&mut self, id: Id, at: &[Index]) -> Form {

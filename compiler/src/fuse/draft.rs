@@ -25,6 +25,8 @@ pub struct Draft {
     pub operations: usize,
     /// How many buffers it writes or takes partial results from.
     pub buffers: usize,
+    /// A node that is left whole, and those of its results that are used. Such a draft holds nothing else.
+    pub routine: Option<(Id, Vec<Id>)>,
 }
 
 /// Elements that a kernel writes.
@@ -52,6 +54,11 @@ impl Request {
 }
 
 impl Draft {
+    /// Its place in the user's program: the last node that it writes.
+    pub fn last_node(&self) -> Option<Id> {
+        self.roots.iter().map(|root| root.node).chain(self.routine.as_ref().map(|(node, _)| *node)).max()
+    }
+
     /// A bound on the parameters that its arrays take.
     pub fn arguments(&self) -> usize {
         self.wanted.len() + self.buffers

@@ -74,7 +74,7 @@ impl Drafts {
         let mut waits_for = vec![0_usize; self.slots.len()];
         ids.clone().flat_map(|id| self.readers(id)).for_each(|reader| waits_for[reader.0] += 1);
 
-        let ranked = |drafts: &Drafts, id: DraftId| Reverse((drafts[id].roots.iter().map(|root| root.node).max(), id));
+        let ranked = |drafts: &Drafts, id: DraftId| Reverse((drafts[id].last_node(), id));
         let mut ready: BinaryHeap<_> = ids.filter(|id| waits_for[id.0] == 0).map(|id| ranked(&self, id)).collect();
         let mut order = Vec::new();
         while let Some(Reverse((_, id))) = ready.pop() {

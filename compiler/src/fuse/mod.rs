@@ -22,28 +22,40 @@ mod frame;
 mod policy;
 mod profile;
 mod reads;
+mod routine;
 mod sweep;
 
 use crate::{
     graph::Graph,
     kernel::Nest,
-    plan::{Buffer, BufferId, Passing},
+    plan::{Buffer, BufferId, Faults, Passing},
     target::Machine,
 };
+
+pub use routine::Routine;
+
+/// A part of a graph.
+#[derive(Debug)]
+pub enum Work {
+    /// Nodes that make one kernel.
+    Nest(Nest),
+    /// A node that is left whole.
+    Routine(Routine),
+}
 
 /// A graph as kernels.
 #[derive(Debug, Default)]
 pub struct Fused {
-    /// The kernels, each after those that it reads from.
-    pub nests: Vec<Nest>,
+    /// The kernels and routines, each after those that it reads from.
+    pub work: Vec<Work>,
     /// What they read and write.
     pub buffers: Vec<Buffer>,
     /// The buffer of each result.
     pub results: Vec<BufferId>,
 }
 
-/// Fuses a lowered graph, whose arguments are passed as `passing` says.
-pub fn fuse(graph: &Graph, passing: &[Passing], machine: &Machine) -> Fused {
+/// Fuses a lowered graph, whose arguments are passed as `passing` says, and numbers its checks among `faults`.
+pub fn fuse(graph: &Graph, passing: &[Passing], machine: &Machine, faults: &mut Faults) -> Fused {
     let policy = policy::Policy::new(graph, passing, machine);
-    build::build(&policy, passing, sweep::draft_kernels(&policy))
+    build::build(&policy, passing, faults, sweep::draft_kernels(&policy, passing))
 }

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::{
@@ -11,10 +11,12 @@ use super::{
     frame::{Frame, Renaming},
     policy::Policy,
     reads::{Instance, Treatment, points},
+    routine,
 };
 use crate::{
     graph::{Id, Op},
     index::{Axis, AxisSet, Coordinates, Index},
+    plan::Passing,
 };
 
 /// How many other drafts are tried as a partner for one, and how many of their requests.
@@ -25,18 +27,30 @@ const MAX_PLACES: usize = 128;
 const MAX_COMPLEXITY: usize = 24;
 
 /// The kernels of a graph, in an order that they can run in.
-pub fn draft_kernels(policy: &Policy) -> Vec<Draft> {
+pub fn draft_kernels(policy: &Policy, passing: &[Passing]) -> Vec<Draft> {
     let graph = policy.graph;
     let results: FxHashSet<Id> = graph.results().iter().copied().filter(|&id| !graph[id].ty.is_empty()).collect();
-    let mut sweep = Sweep { policy, drafts: Drafts::default(), wanted_by: vec![SmallVec::new(); graph.nodes().len()] };
+    let mut sweep = Sweep {
+        policy,
+        passing,
+        drafts: Drafts::default(),
+        wanted_by: vec![SmallVec::new(); graph.nodes().len()],
+        routines: FxHashMap::default(),
+        taken_by: FxHashMap::default(),
+    };
     graph.nodes().rev().for_each(|(id, _)| sweep.place(id, results.contains(&id)));
     sweep.drafts.into_order()
 }
 
 struct Sweep<'a> {
     policy: &'a Policy<'a>,
+    passing: &'a [Passing],
     drafts: Drafts,
     wanted_by: Vec<SmallVec<[DraftId; 2]>>,
+    /// The draft that stands for each routine.
+    routines: FxHashMap<Id, DraftId>,
+    /// For each node, the routines that take it whole from memory.
+    taken_by: FxHashMap<Id, Vec<DraftId>>,
 }
 
 /// How one draft would compute a node.
@@ -49,12 +63,19 @@ impl Sweep<'_> {
     fn place(&mut self, id: Id, is_result: bool) {
         let readers = self.merge_readers(id);
         let op = &self.policy.graph[id].op;
+        let takers = self.taken_by.remove(&id).unwrap_or_default();
         if matches!(op, Op::Parameter(_) | Op::Constant(_)) {
-            if is_result {
-                self.start_draft(id);
+            let takers = if routine::is_given(op, self.passing) { Vec::new() } else { takers };
+            if is_result || !takers.is_empty() {
+                let copy = self.start_draft(id);
+                takers.into_iter().for_each(|taker| self.drafts.add_dependence(copy, taker));
             }
             return;
         }
+        if self.place_routine(id, readers.iter().chain(&takers)) {
+            return;
+        }
+        let is_result = is_result || !takers.is_empty();
         let inlinings: Vec<_> = (readers.iter())
             .map(|&reader| self.hoisted(id, self.drafts[reader].frame.clone(), &self.drafts[reader].wanted[&id]))
             .collect();
@@ -63,11 +84,28 @@ impl Sweep<'_> {
         if all_fit && (is_free || !is_result && self.pays(id, &inlinings)) {
             readers.into_iter().zip(inlinings).for_each(|(reader, inlining)| self.inline(id, reader, inlining));
             if is_result {
-                self.store(id, &[]);
+                self.store(id, &[], &takers);
             }
         } else {
-            self.store(id, &readers);
+            self.store(id, &readers, &takers);
         }
+    }
+
+    /// Orders a routine before the `readers` of a result of it, and has its operands stored. Is the node either?
+    fn place_routine<'r>(&mut self, id: Id, readers: impl Iterator<Item = &'r DraftId>) -> bool {
+        let (graph, result_of) = (self.policy.graph, routine::as_result(self.policy, id));
+        if let Some((node, _)) = result_of {
+            let start = || self.drafts.add(Draft { routine: Some((node, Vec::new())), ..Draft::default() });
+            let writer = *self.routines.entry(node).or_insert_with(start);
+            self.drafts[writer].routine.iter_mut().for_each(|(_, results)| results.push(id));
+            readers.for_each(|&reader| self.drafts.add_dependence(writer, reader));
+        }
+        if let Some(taker) = self.routines.remove(&id) {
+            for &operand in graph[id].operands.iter().filter(|&&operand| !graph[operand].ty.is_empty()) {
+                self.taken_by.entry(routine::source(graph, operand)).or_default().push(taker);
+            }
+        }
+        result_of.is_some() || routine::is_routine(self.policy, id)
     }
 
     /// The drafts that want a node, after merging those that can share its elements.
@@ -182,15 +220,16 @@ impl Sweep<'_> {
         self.policy.prefers_recomputing(id, evaluations.sum(), places().count())
     }
 
-    /// Has a node written by one of its readers, or by a draft of its own, and loaded by the others.
-    fn store(&mut self, id: Id, readers: &[DraftId]) {
+    /// Has a node written by one of its readers, or by a draft of its own, and loaded by the others and the `takers`.
+    fn store(&mut self, id: Id, readers: &[DraftId], takers: &[DraftId]) {
+        let loaders = || readers.iter().chain(takers);
         let own = self.start_draft(id);
         let hosting = readers.iter().rev().take(CANDIDATES).find_map(|&host| {
             let (frame, renaming) = self.common_frame(id, host, own)?;
             let inlining = self.hoisted(id, frame.clone(), &self.drafts[host].wanted[&id]);
             let can_host = self.fits(id, host, &inlining)
                 && self.pays(id, std::slice::from_ref(&inlining))
-                && readers.iter().all(|&reader| reader == host || !self.drafts.may_precede(reader, host));
+                && loaders().all(|&reader| reader == host || !self.drafts.may_precede(reader, host));
             can_host.then_some((host, frame, renaming))
         });
         let writer = hosting.map_or(own, |(host, frame, renaming)| {
@@ -199,10 +238,7 @@ impl Sweep<'_> {
         });
         let draft = &self.drafts[writer];
         self.inline(id, writer, self.hoisted(id, draft.frame.clone(), &draft.wanted[&id]));
-        readers
-            .iter()
-            .filter(|&&reader| reader != writer)
-            .for_each(|&reader| self.drafts.add_dependence(writer, reader));
+        loaders().filter(|&&reader| reader != writer).for_each(|&reader| self.drafts.add_dependence(writer, reader));
     }
 
     /// A draft that writes a node, and so far only wants it.

@@ -1,21 +1,24 @@
-//! Runs a [`Plan`].
+//! A [`Plan`] that is ready to run.
 
-use std::sync::Arc;
+use std::{mem, sync::Arc};
 
 use arraze_compiler::{
     error::Result,
-    graph::{ArrayType, Scalar},
-    plan::{Argument, BufferId, Launch, Origin, Plan},
+    graph::{ArrayType, HostArray, Scalar},
+    plan::{Origin, Plan, Procedure},
     target::Processor,
 };
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{Engine, Resident, Settings, pool::Lease, programs::Built};
-use crate::{
-    DeviceKind,
-    layout::Bytes,
-    opencl::{Event, Kernel, Loan, Memory, Writing},
+use super::{
+    Engine, Resident, Settings,
+    call::{Call, Value},
+    pool::Lease,
+    programs::Built,
+    status::Status,
 };
+use crate::{DeviceKind, layout::Bytes};
 
 /// One argument of a call, laid out as the plan was told.
 #[derive(Default)]
@@ -26,46 +29,22 @@ pub enum Input<'a> {
     /// A plain number.
     Number(Scalar),
     /// An array on this device.
-    Resident(Arc<Resident>),
+    Resident(Resident),
     /// An array on the host.
     Host(Bytes<'a>),
 }
 
-/// A plan that is ready to run on one engine.
+/// A plan with its program and its constants, on one engine.
 pub struct Executable {
-    sources: Vec<Source>,
-    launches: Vec<Launch>,
-    results: Vec<(BufferId, ArrayType)>,
-    /// A plan whose results are all empty has no kernel.
+    main: Procedure,
+    /// The arguments that `main` takes as arrays, in ascending order. Other arrays need not reach the device.
+    arrays_read: Vec<usize>,
     built: Option<Built>,
+    constants: FxHashMap<HostArray, Arc<Lease>>,
+    /// The engine's number for the first of its faults, if it has any.
+    first_fault: Option<u32>,
     /// Whether kernels read arguments in the host's memory. Only a CPU's schedules allow for any alignment.
-    reads_in_place: bool,
-}
-
-/// Where a call finds one of the plan's buffers.
-enum Source {
-    Parameter(usize),
-    Constant(Arc<Resident>),
-    Computed { bytes: usize },
-    Empty,
-}
-
-/// One of the plan's buffers, during a call.
-enum Slot<'a> {
-    Vacant,
-    Computed(Lease),
-    Resident(Arc<Resident>),
-    Adopted(Memory),
-    Lent(Loan<'a>),
-}
-
-/// A call that is being enqueued.
-struct Call<'a> {
-    engine: &'a Engine,
-    slots: SmallVec<[Slot<'a>; 8]>,
-    writings: Vec<Writing>,
-    /// The size of the host's arrays that it keeps alive.
-    host_bytes: usize,
+    pub(super) reads_in_place: bool,
 }
 
 impl Executable {
@@ -73,149 +52,86 @@ impl Executable {
     pub fn new(engine: &Engine, plan: Plan, settings: &Settings) -> Result<Executable> {
         let adapter = engine.work.adapter();
         let build = || engine.programs.get(&plan, settings, adapter, &engine.counters);
-        let built = (!plan.launches.is_empty()).then(build).transpose()?;
-        let sources = plan.buffers.iter().map(|buffer| match &buffer.origin {
-            _ if buffer.ty.is_empty() => Ok(Source::Empty),
-            Origin::Parameter(number) => Ok(Source::Parameter(*number)),
-            Origin::Constant(array) => engine.upload(Bytes::from(array.clone())).map(Source::Constant),
-            Origin::Computed => Ok(Source::Computed { bytes: buffer.ty.bytes() }),
-        });
+        let built = (!plan.program.kernels.is_empty()).then(build).transpose()?;
+        let mut constants = FxHashMap::default();
+        for buffer in plan.procedures().into_iter().flat_map(|procedure| &procedure.buffers) {
+            if let Origin::Constant(array) = &buffer.origin
+                && !buffer.ty.is_empty()
+                && !constants.contains_key(array)
+            {
+                constants.insert(array.clone(), engine.upload(Bytes::from(array.clone()))?.buffer);
+            }
+        }
+        let arrays = plan.main.buffers.iter().filter(|buffer| !buffer.ty.is_empty());
+        let mut arrays_read: Vec<_> = arrays
+            .filter_map(|buffer| if let Origin::Parameter(number) = buffer.origin { Some(number) } else { None })
+            .collect();
+        arrays_read.sort_unstable();
+        let faults = plan.faults.reports();
         Ok(Executable {
-            sources: sources.collect::<Result<_>>()?,
-            results: plan.results.iter().map(|&id| (id, plan.buffers[id.0].ty.clone())).collect(),
-            launches: plan.launches,
+            first_fault: (!faults.is_empty()).then(|| engine.ledger.register(faults)),
+            main: plan.main,
+            arrays_read,
             built,
+            constants,
             reads_in_place: settings.machine.processor == Processor::Cpu && adapter.kinds.contains(&DeviceKind::Cpu),
         })
     }
 
-    /// Enqueues the launches, and gives each result's type and, unless it is empty, its buffer to `take_result`.
+    /// Enqueues the steps, and gives each result's type and, unless it is empty, its buffer to `take_result`.
     ///
     /// It returns once the device is done with the borrowed inputs.
-    pub fn run<'a>(
+    pub fn run(
         &self,
-        engine: &'a Engine,
-        inputs: &mut [Input<'a>],
-        mut take_result: impl FnMut(&ArrayType, Option<Arc<Resident>>),
+        engine: &Engine,
+        inputs: &mut [Input],
+        mut take_result: impl FnMut(&ArrayType, Option<Resident>),
     ) -> Result<()> {
-        let Some(built) = &self.built else {
-            self.results.iter().for_each(|(_, ty)| take_result(ty, None));
+        let types = self.main.results.iter().map(|id| &self.main.buffers[id.0].ty);
+        if self.main.steps.is_empty() {
+            types.for_each(|ty| take_result(ty, None));
             return Ok(());
-        };
+        }
         engine.retire();
-        let mut call = Call { engine, slots: SmallVec::new(), writings: Vec::new(), host_bytes: 0 };
-        for source in &self.sources {
-            let slot = match source {
-                Source::Parameter(number) => call.stage(&mut inputs[*number], self.reads_in_place)?,
-                Source::Constant(array) => Slot::Resident(array.clone()),
-                Source::Computed { .. } | Source::Empty => Slot::Vacant,
-            };
-            call.slots.push(slot);
+        let mut call = Call::new(engine, self, Status::of_call(engine, &doubts(inputs), self.first_fault)?);
+        let arguments = inputs.iter_mut().enumerate().map(|(number, input)| match mem::take(input) {
+            Input::Host(_) if self.arrays_read.binary_search(&number).is_err() => Ok(Value::Vacant),
+            input => call.stage(input),
+        });
+        let arguments = arguments.collect::<Result<_>>()?;
+        let results = call.run(&self.main, arguments, true)?;
+        let filled = call.submit()?;
+        for (ty, result) in types.zip(results) {
+            let buffer = if let Value::Pooled(buffer) = result { Some(buffer) } else { None };
+            take_result(
+                ty,
+                buffer.map(|buffer| Resident { buffer, filled: filled.clone(), status: call.status.clone() }),
+            );
         }
-        let done = self.enqueue(built, &mut call, inputs)?;
-        for (id, ty) in &self.results {
-            take_result(ty, call.slots[id.0].share(&done));
-        }
-        engine.submit(done, call.host_bytes, call.writings)
+        Ok(())
     }
 
-    /// Gives the end of the last launch.
-    fn enqueue(&self, built: &Built, call: &mut Call, inputs: &[Input]) -> Result<Event> {
-        let mut kernels = built.program.kernels();
-        let mut done = None;
-        for (step, launch) in self.launches.iter().enumerate() {
-            let kernel = &mut kernels[launch.kernel];
-            for (position, argument) in launch.arguments.iter().enumerate() {
-                match *argument {
-                    Argument::Buffer(id) => kernel.set_buffer(position, call.memory(id, &self.sources[id.0])?),
-                    Argument::Scalar(value) => kernel.set_number(position, value),
-                    Argument::Number(number) => match inputs[number] {
-                        Input::Number(value) => kernel.set_number(position, value),
-                        _ => unreachable!("the plan was compiled for how these inputs are passed"),
-                    },
-                }?;
-            }
-            for (position, &value) in (launch.arguments.len()..).zip(&built.literals[launch.kernel]) {
-                kernel.set_number(position, value)?;
-            }
-            done = call.launch(kernel, launch, step + 1 == self.launches.len())?;
-        }
-        Ok(done.expect("the last launch is watched"))
+    pub(super) fn built(&self) -> &Built {
+        self.built.as_ref().expect("a plan with a launch has a kernel")
+    }
+
+    pub(super) fn constant(&self, array: &HostArray) -> Value {
+        self.constants.get(array).cloned().map_or(Value::Vacant, Value::Pooled)
     }
 }
 
-impl<'a> Call<'a> {
-    /// Takes an array that is an argument, and puts it where kernels can read it.
-    fn stage(&mut self, input: &mut Input<'a>, in_place: bool) -> Result<Slot<'a>> {
-        let bytes = match std::mem::take(input) {
-            Input::Resident(array) => return Ok(Slot::Resident(array)),
-            Input::Host(bytes) => bytes,
-            other @ (Input::Nothing | Input::Number(_)) => {
-                *input = other;
-                return Ok(Slot::Vacant);
-            }
-        };
-        let (engine, size) = (self.engine, bytes.as_slice().len());
-        if let Bytes::Owned(_) = bytes {
-            self.host_bytes += size;
+/// The statuses, each once, of the inputs that a fault may have spoiled.
+fn doubts(inputs: &[Input]) -> SmallVec<[Arc<Status>; 2]> {
+    let mut doubts = SmallVec::<[Arc<Status>; 2]>::new();
+    for input in inputs {
+        if let Input::Resident(Resident { status: Some(status), .. }) = input
+            && !status.is_clean()
+            && !doubts.iter().any(|known| Arc::ptr_eq(known, status))
+        {
+            doubts.push(status.clone());
         }
-        if !in_place {
-            let (array, writing) = engine.copy_in(bytes)?;
-            self.writings.extend(writing);
-            return Ok(Slot::Resident(Arc::new(array)));
-        }
-        let slot = match bytes {
-            Bytes::Borrowed(bytes) => Loan::new(&engine.work, bytes).map(Slot::Lent),
-            Bytes::Owned(owner) => Memory::adopt(engine.work.adapter(), owner).map(Slot::Adopted),
-        };
-        slot.inspect(|_| engine.counters.uploaded_bytes.add(size)).map_err(|cause| engine.pool.no_room(size, cause))
     }
-
-    /// The buffer `id`, taken from the pool if this is its first use.
-    fn memory(&mut self, id: BufferId, source: &Source) -> Result<&Memory> {
-        let slot = &mut self.slots[id.0];
-        if let (Slot::Vacant, Source::Computed { bytes }) = (&*slot, source) {
-            *slot = Slot::Computed(self.engine.pool.take(*bytes)?);
-        }
-        Ok(match slot {
-            Slot::Computed(lease) => lease,
-            Slot::Resident(array) => &array.buffer,
-            Slot::Adopted(memory) => memory,
-            Slot::Lent(loan) => loan.memory(),
-            Slot::Vacant => {
-                unreachable!("no launch names an empty buffer, a plain number, or a buffer past its last use")
-            }
-        })
-    }
-
-    /// Enqueues a kernel whose arguments are set, and lets go of the buffers that it is the last to use.
-    fn launch(&mut self, kernel: &Kernel, launch: &Launch, is_last: bool) -> Result<Option<Event>> {
-        let Engine { work, pool, counters, .. } = self.engine;
-        let watched = is_last || launch.last_uses.iter().any(|id| matches!(self.slots[id.0], Slot::Lent(_)));
-        let done = pool.with_room(|| work.launch(kernel, launch.groups, launch.group_size, watched))?;
-        counters.launches.add(1);
-        for id in &launch.last_uses {
-            match (&mut self.slots[id.0], &done) {
-                // Dropping a loan waits, so that is left until every launch is enqueued.
-                (Slot::Lent(loan), Some(done)) => loan.ends_with(done.clone()),
-                (slot, _) => *slot = Slot::Vacant,
-            }
-        }
-        Ok(done)
-    }
-}
-
-impl Slot<'_> {
-    /// The result that it holds, which is complete at `done`. Equal results ask more than once.
-    fn share(&mut self, done: &Event) -> Option<Arc<Resident>> {
-        let array = match std::mem::replace(self, Slot::Vacant) {
-            Slot::Computed(buffer) => Arc::new(Resident { buffer, filled: done.clone() }),
-            Slot::Resident(array) => array,
-            _ => return None,
-        };
-        *self = Slot::Resident(array.clone());
-        Some(array)
-    }
+    doubts
 }
 
 #[cfg(test)]
@@ -223,7 +139,7 @@ mod tests {
     use arraze_compiler::{
         error::ErrorKind,
         graph::DType,
-        plan::{Buffer, KernelText, Program},
+        plan::{Action, Argument, Buffer, BufferId, KernelText, Launch, Program, Step},
         target::Rewriting,
     };
 
@@ -264,14 +180,13 @@ mod tests {
             arguments: vec![Argument::Buffer(BufferId(id)), Argument::Number(1), Argument::Buffer(BufferId(id + 1))],
             groups: 3,
             group_size: 1,
-            last_uses: vec![BufferId(id)],
         };
+        let steps =
+            (0..4).map(|id| Step { action: Action::Launch(launch(id)), last_uses: vec![BufferId(id)] }).collect();
         Plan {
             program: Program { prelude: String::new(), kernels: vec![kernel] },
-            buffers: (0..5).map(buffer).collect(),
-            launches: (0..4).map(launch).collect(),
-            results: vec![BufferId(4), BufferId(4)],
-            peak_bytes: 0,
+            main: Procedure { buffers: (0..5).map(buffer).collect(), steps, results: vec![BufferId(4), BufferId(4)] },
+            ..Plan::default()
         }
     }
 
@@ -285,7 +200,7 @@ mod tests {
             let mut inputs = [Input::Resident(x.clone()), Input::Number(Scalar::new(7))];
             let mut results = Vec::new();
             executable.run(&engine, &mut inputs, |_, array| results.extend(array))?;
-            assert!(Arc::ptr_eq(&results[0], &results[1]));
+            assert!(Arc::ptr_eq(&results[0].buffer, &results[1].buffer));
             assert_eq!(engine.read::<i32>(&results[0], 3)?, [0, 1, 2].map(|x| (0..4).fold(x, |x, _| x * k + 7)));
         }
         let stats = engine.counters.read();

@@ -4,9 +4,11 @@
 //! that a copy waits for its own array alone and no kernel waits for a copy.
 
 mod backlog;
+mod call;
 mod executable;
 mod pool;
 mod programs;
+mod status;
 
 use std::sync::Arc;
 
@@ -14,7 +16,7 @@ use arraze_compiler::{error::Result, graph::Native};
 
 use crate::{
     layout::{Bytes, room_for},
-    opencl::{Adapter, Event, Queue, Reading, Writing},
+    opencl::{Adapter, Event, Memory, Queue, Reading, Writing},
     stats::Counters,
 };
 use backlog::{Backlog, Entry};
@@ -22,6 +24,7 @@ pub use executable::{Executable, Input};
 use pool::{Lease, Pool};
 use programs::Programs;
 pub use programs::Settings;
+use status::{Checking, Ledger, Status};
 
 /// See the module's documentation.
 pub struct Engine {
@@ -31,20 +34,17 @@ pub struct Engine {
     download_backlog: Backlog,
     pool: Arc<Pool>,
     programs: Programs,
+    ledger: Arc<Ledger>,
     counters: Arc<Counters>,
 }
 
-/// A row-major array that is not empty, in a buffer that may still be being filled.
+/// A row-major array that is not empty, in a buffer that may still be being filled. Clones share it.
+#[derive(Clone)]
 pub struct Resident {
-    buffer: Lease,
+    buffer: Arc<Lease>,
     filled: Event,
-}
-
-impl Resident {
-    /// Waits for its contents.
-    pub fn wait(&self) -> Result<()> {
-        self.filled.wait()
-    }
+    /// Absent if no fault can have spoiled it.
+    status: Option<Arc<Status>>,
 }
 
 impl Engine {
@@ -58,35 +58,57 @@ impl Engine {
             downloads: Queue::new(adapter)?,
             download_backlog: Backlog::default(),
             programs: Programs::new(),
+            ledger: Arc::default(),
             counters,
         })
     }
 
     /// Copies bytes into a buffer of the pool. It waits for borrowed ones to be taken, and keeps owned ones till then.
-    pub fn upload(&self, bytes: Bytes) -> Result<Arc<Resident>> {
+    pub fn upload(&self, bytes: Bytes) -> Result<Resident> {
         self.retire();
         let size = bytes.as_slice().len();
         let (resident, writing) = self.copy_in(bytes)?;
         self.submit(resident.filled.clone(), if writing.is_some() { size } else { 0 }, Vec::from_iter(writing))?;
-        Ok(Arc::new(resident))
+        Ok(resident)
     }
 
-    /// Copies the `len` elements of `array` to the host, and waits for them.
+    /// Waits for `array`, and returns the fault that spoiled it.
+    pub fn check(&self, array: &Resident) -> Result<()> {
+        array.status.as_ref().map_or_else(
+            || array.filled.wait(),
+            |status| status.check(self, &array.filled).and_then(|()| array.filled.wait()),
+        )
+    }
+
+    /// Copies the first `len` elements of `array` to the host, unless a fault has spoiled them.
     pub fn read<T: Native>(&self, array: &Resident, len: usize) -> Result<Vec<T>> {
-        // Directly behind its own kernel a read costs one wake-up, not two.
-        let queue = if self.work_backlog.ends_with(&array.filled) { &self.work } else { &self.downloads };
-        let elements = queue.read(&array.buffer, &array.filled, room_for(len)?, len);
-        self.retire();
-        elements
+        array.status.iter().try_for_each(|status| status.check(self, &array.filled))?;
+        self.read_unchecked(array, len)
     }
 
-    /// Starts a copy of the `len` elements of `array` to the host.
-    pub fn start_read<T: Native>(&self, array: &Arc<Resident>, len: usize) -> Result<Reading<T>> {
+    /// As `read`, whatever faults there were.
+    pub fn read_unchecked<T: Native>(&self, array: &Resident, len: usize) -> Result<Vec<T>> {
+        self.read_after(&array.buffer, &array.filled, len).inspect(|_| self.retire())
+    }
+
+    /// Starts a copy of the first `len` elements of `array` to the host, after one of its status if it has any.
+    pub fn start_read<T: Native>(&self, array: &Resident, len: usize) -> Result<(Option<Checking>, Reading<T>)> {
+        let check = |status: Arc<Status>| {
+            let reading = self.downloads.start_read(status.memory(), &array.filled, room_for(2)?, 2);
+            reading.map(|reading| Checking(status, reading))
+        };
+        let checking = array.status.clone().filter(|status| !status.is_clean()).map(check).transpose()?;
         let reading = self.downloads.start_read(&array.buffer, &array.filled, room_for(len)?, len)?;
         self.downloads.flush()?;
         let (done, bytes) = (reading.event().clone(), array.buffer.bytes());
         self.download_backlog.push(Entry { done, bytes, _keeps: Some(Box::new(array.clone())) });
-        Ok(reading)
+        Ok((checking, reading))
+    }
+
+    fn read_after<T: Native>(&self, memory: &Memory, filled: &Event, len: usize) -> Result<Vec<T>> {
+        // Directly behind its own kernel a read costs one wake-up, not two.
+        let queue = if self.work_backlog.ends_with(filled) { &self.work } else { &self.downloads };
+        queue.read(memory, filled, room_for(len)?, len)
     }
 
     /// Waits for all that was enqueued.
@@ -113,7 +135,7 @@ impl Engine {
         };
         let (filled, writing) = self.pool.with_room(copy).map_err(|cause| self.pool.no_room(size, cause))?;
         self.counters.uploaded_bytes.add(size);
-        Ok((Resident { buffer, filled }, writing))
+        Ok((Resident { buffer: Arc::new(buffer), filled, status: None }, writing))
     }
 
     /// Starts the work that ends with `done` and keeps `host_bytes` alive, and waits if the device is far behind.

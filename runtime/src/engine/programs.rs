@@ -20,7 +20,7 @@ use std::{
 use arraze_compiler::{
     error::Result,
     graph::{DType, Scalar},
-    plan::{KernelText, Plan},
+    plan::{Action, KernelText, Plan},
     target::{Machine, Rewriting},
 };
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -123,7 +123,11 @@ fn options(adapter: &Adapter, level: Rewriting) -> &'static str {
 fn spare_arguments(plan: &Plan, max_argument_bytes: usize) -> Vec<usize> {
     let limit = (max_argument_bytes / ARGUMENT_BYTES).min(MAX_ARGUMENTS);
     let mut spare = vec![0; plan.program.kernels.len()];
-    plan.launches.iter().for_each(|launch| spare[launch.kernel] = limit.saturating_sub(launch.arguments.len()));
+    for step in plan.procedures().into_iter().flat_map(|procedure| &procedure.steps) {
+        if let Action::Launch(launch) = &step.action {
+            spare[launch.kernel] = limit.saturating_sub(launch.arguments.len());
+        }
+    }
     spare
 }
 

@@ -134,6 +134,29 @@ impl Queue {
         Ok(Reading { event: Event::of(command, "copy an array from the device")?, elements: into, len })
     }
 
+    /// Enqueues a copy of the first `bytes` of one buffer to `offset` in another.
+    pub fn copy(&self, from: &Memory, to: &Memory, offset: usize, bytes: usize) -> Result<Event> {
+        let (queue, from, to) = (self.queue.get(), from.handle(), to.handle());
+        // SAFETY: both are live buffers, and the driver checks the ranges.
+        let command = unsafe { command_queue::enqueue_copy_buffer(queue, from, to, 0, offset, bytes, 0, ptr::null()) };
+        Event::of(command, "copy an array")
+    }
+
+    /// Enqueues the setting of the first `bytes` of `memory` to `value`.
+    pub fn fill(&self, memory: &Memory, value: u8, bytes: usize) -> Result<Event> {
+        let (queue, to, pattern) = (self.queue.get(), memory.handle(), (&raw const value).cast());
+        // SAFETY: the driver copies the one byte of the pattern before it returns, and checks the range.
+        let command = unsafe { command_queue::enqueue_fill_buffer(queue, to, pattern, 1, 0, bytes, 0, ptr::null()) };
+        Event::of(command, "fill an array")
+    }
+
+    /// An event that follows all that was enqueued.
+    pub fn mark(&self) -> Result<Event> {
+        // SAFETY: the list of events is empty.
+        let command = unsafe { command_queue::enqueue_marker_with_wait_list(self.queue.get(), 0, ptr::null()) };
+        Event::of(command, "mark its work")
+    }
+
     /// Has the device start on what was enqueued.
     pub fn flush(&self) -> Result<()> {
         self.queue.flush().map_err(failed_to("start its work"))
