@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use crate::{
     allocate::allocate,
     error::{ErrorKind, Report, Result},
-    graph::{DType, Graph, Site},
+    graph::{DType, Graph, Op, Site},
     lower::lower,
     plan::{Passing, Plan},
     planner::Planner,
@@ -56,6 +56,10 @@ pub fn compile(optimised: &Optimised, passing: &[Passing], machine: &Machine) ->
 }
 
 fn check_support(graph: &Graph, machine: &Machine) -> Result<()> {
+    if let Some((_, node)) = graph.nodes().find(|(_, node)| matches!(node.op, Op::Region(_))) {
+        let report = Report::new(ErrorKind::Device, "only the `host` device runs loops and branches");
+        return Err(report.with_label(node.site, "here is one").into());
+    }
     match graph.nodes().find(|(_, node)| node.ty.dtype == DType::F64 && !machine.has_f64) {
         Some((_, node)) => Err(Report::new(ErrorKind::Device, "this device cannot compute in `f64`")
             .with_label(node.site, format!("this is {}", node.ty))

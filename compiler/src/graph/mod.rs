@@ -7,6 +7,7 @@
 //! - each node's type follows from its operands', with every broadcast explicit.
 
 mod builder;
+mod control;
 mod dtype;
 mod evaluate;
 mod host_array;
@@ -22,6 +23,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 pub use builder::Builder;
+pub use control::{Loop, LoopOperands, OpenLoop, Steps};
 pub use dtype::{DType, Native, Scalar};
 pub use host_array::HostArray;
 pub use indexing::{Fault, Gather, Scatter, position_type};
@@ -85,6 +87,14 @@ impl Graph {
         let id = self.push(Node { op: key.0.clone(), operands: key.1.clone(), ty, site });
         self.known.insert(key, id);
         Ok(id)
+    }
+
+    /// Keeps later nodes from being merged with this one. Until the graph is pruned, it may then hold repeats.
+    pub fn forget(&mut self, id: Id) {
+        let key = (self[id].op.clone(), self[id].operands.clone());
+        if self.known.get(&key) == Some(&id) {
+            self.known.remove(&key);
+        }
     }
 
     /// A builder whose nodes belong to `site`.

@@ -40,9 +40,9 @@ pub enum Op {
     Reduce(Reducer, Axes),
     /// A sum of products of two operands. Gone after `lower`.
     Contract(Contraction),
-    /// A function applied to the operands: a token for its `Output`s. Gone after `optimise`.
+    /// A function applied to the operands: a token for its `Output`s.
     Region(Region),
-    /// The result of this number, and of this type, of the region that is its operand. Gone after `optimise`.
+    /// The result of this number, and of this type, of the region that is its operand.
     Output(usize, ArrayType),
     /// An argument of a closure that is being traced, with a number that no other has. Gone after tracing.
     Placeholder(usize, ArrayType),

@@ -1,8 +1,8 @@
-//! Graphs as text, one node a line: `v2: f32[3] = add v0 v1`. A region's body is indented below it.
+//! Graphs as text, one node a line: `v2: f32[3] = add v0 v1`. A region's bodies are indented below it.
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Contraction, Graph, Id, Op, Range, RegionKind, Scatter, View};
+use super::{Contraction, Graph, Id, Loop, Op, Range, RegionKind, Scatter, View};
 
 impl Display for Graph {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
@@ -11,7 +11,9 @@ impl Display for Graph {
             node.operands.iter().try_for_each(|operand| write!(f, " {operand}"))?;
             writeln!(f)?;
             if let Op::Region(region) = &node.op {
-                region.body.to_string().lines().try_for_each(|line| writeln!(f, "    {line}"))?;
+                for body in region.bodies() {
+                    body.to_string().lines().try_for_each(|line| writeln!(f, "    {line}"))?;
+                }
             }
         }
         write!(f, "return")?;
@@ -63,6 +65,10 @@ impl Display for Op {
                 RegionKind::Checkpoint => "checkpoint",
                 RegionKind::Custom(_) => "custom",
                 RegionKind::Pullback(_) => "pullback",
+                RegionKind::Loop(Loop { test: Some(_), .. }) => "while",
+                RegionKind::Loop(Loop { reversed: true, .. }) => "loop_backwards",
+                RegionKind::Loop(_) => "loop",
+                RegionKind::Cond(_) => "cond",
             }),
             Op::Output(number, _) => write!(f, "output {number}"),
             Op::Placeholder(..) => write!(f, "placeholder"),

@@ -3,9 +3,10 @@
 //! A region's operands are its body's *arguments*, then the outer values that the body *captures*, then whatever its
 //! kind adds. A node has one type, so a region is only a token, and an [`Op::Output`] reads each of its results.
 //!
-//! `pipeline::optimise` expands every region. Until then a pass that does not know them copies them like any node.
+//! `pipeline::optimise` expands those that transform their bodies. A pass that does not know regions copies them.
 
 use std::{
+    convert::Infallible,
     hash::{Hash, Hasher},
     iter,
     ops::Deref,
@@ -14,7 +15,7 @@ use std::{
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{ArrayType, Broken, Builder, DType, Graph, Id, Op, Operands, check_limits};
+use super::{ArrayType, Broken, Builder, DType, Graph, Id, Loop, Op, Operands, View, check_limits};
 
 /// A function, and what to do with it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -44,6 +45,10 @@ pub enum RegionKind {
     ///
     /// It has that region's operands, then its results, then the tangents of its arguments.
     Pullback(Rule),
+    /// The state after the body has been applied to it again and again, then what the steps stack.
+    Loop(Loop),
+    /// The results of the body if the last operand is true, and else of this one.
+    Cond(Body),
 }
 
 /// A user's own derivative of `y = f(x)`.
@@ -75,12 +80,21 @@ impl Body {
         self.arity
     }
 
+    /// Two functions of the same parameters: one gives the first `count` results, and the other the rest.
+    pub fn split_results(&self, count: usize) -> [Body; 2] {
+        let (first, rest) = self.results.split_at(count.min(self.results.len()));
+        [first, rest].map(|results| {
+            let part = Graph { results: results.to_vec(), ..Graph::clone(self) };
+            Body::new(part.pruned(), self.arity)
+        })
+    }
+
     /// Whether forward mode can pass through it: no rule in it, at any depth, is for reverse mode alone.
     pub fn has_forward_mode(&self) -> bool {
         self.nodes().all(|(_, node)| match &node.op {
             Op::Region(Region { kind: RegionKind::Custom(Rule::Reverse(_)), .. }) => false,
             Op::Region(Region { kind: RegionKind::Custom(Rule::Forward(rule)), .. }) => rule.has_forward_mode(),
-            Op::Region(region) => region.body.has_forward_mode(),
+            Op::Region(region) => region.bodies().all(Body::has_forward_mode),
             _ => true,
         })
     }
@@ -124,6 +138,35 @@ impl Region {
         ArrayType::new(DType::Bool, &[0])
     }
 
+    /// The functions that it runs. A rule is not one of them.
+    pub fn bodies(&self) -> impl Iterator<Item = &Body> {
+        iter::once(&self.body).chain(match &self.kind {
+            RegionKind::Loop(looping) => looping.test.as_ref(),
+            RegionKind::Cond(otherwise) => Some(otherwise),
+            _ => None,
+        })
+    }
+
+    /// The same region, with what `pass` makes of each of its [`Region::bodies`].
+    pub fn map_bodies(&self, mut pass: impl FnMut(&Body) -> Graph) -> Region {
+        let Ok(region) = self.try_map_bodies(|body| Ok::<_, Infallible>(pass(body)));
+        region
+    }
+
+    /// As [`Region::map_bodies`], for a pass that may fail.
+    pub fn try_map_bodies<E>(&self, mut pass: impl FnMut(&Body) -> Result<Graph, E>) -> Result<Region, E> {
+        let Region { mut kind, mut body } = self.clone();
+        let other = match &mut kind {
+            RegionKind::Loop(looping) => looping.test.as_mut(),
+            RegionKind::Cond(otherwise) => Some(otherwise),
+            _ => None,
+        };
+        for body in iter::once(&mut body).chain(other) {
+            *body = Body::new(pass(body)?, body.arity);
+        }
+        Ok(Region { kind, body })
+    }
+
     /// The types of its results, on operands of these types.
     pub fn outputs(&self, operands: &[&ArrayType]) -> Result<Vec<ArrayType>, Broken> {
         let Region { kind, body } = self;
@@ -150,6 +193,8 @@ impl Region {
             }
             RegionKind::Custom(rule) => inputs.extend(captures(rule)),
             RegionKind::Pullback(rule) => inputs.extend([captures(rule), outputs.clone(), arguments].concat()),
+            RegionKind::Loop(looping) => looping.type_ends(body.arity, &mut inputs, &mut outputs)?,
+            RegionKind::Cond(_) => inputs.push(ArrayType::new(DType::Bool, &[])),
         }
         if inputs.iter().eq(operands.iter().copied()) { Ok(outputs) } else { Err("a region's operands fit its body") }
     }
@@ -205,7 +250,7 @@ impl Scope {
     ///
     /// It holds the nodes made since the scope was opened. It also copies the cheap ones up to `reach` steps outside,
     /// so that the rewriter sees the whole of a formula that was begun there.
-    pub fn close(&self, graph: &Graph, results: &[Id], reach: usize) -> (Body, Vec<Id>) {
+    pub fn close(&self, graph: &mut Graph, results: &[Id], reach: usize) -> (Body, Vec<Id>) {
         let mut inside: FxHashSet<Id> = self.arguments.iter().copied().collect();
         let mut frontier = results.to_vec();
         for distance in 0..=reach {
@@ -213,7 +258,7 @@ impl Scope {
             while let Some(id) = frontier.pop() {
                 let (copied, next) = match graph[id].op {
                     Op::Parameter(_) | Op::Placeholder(..) => (false, &mut outside),
-                    _ if id.index() >= self.first || is_number(graph, id) => (true, &mut frontier),
+                    _ if id.index() >= self.first || is_free(&graph[id].op) => (true, &mut frontier),
                     Op::Pointwise(_) | Op::View(_) | Op::Reduce(..) => (distance > 0, &mut outside),
                     _ => (false, &mut outside),
                 };
@@ -243,12 +288,13 @@ impl Scope {
             copies.entry(id).or_insert_with(|| body.at(node.site).add(node.op.clone(), &operands));
         }
         body.results = results.iter().map(|result| copies[result]).collect();
+        // What a later branch repeats of this one must be its own, or it would run whether or not it is taken.
+        (self.first..graph.nodes.len()).for_each(|index| graph.forget(Id(index as u32)));
         (Body::new(body, self.arguments.len()), captures)
     }
 }
 
-/// Whether a node is a literal, perhaps repeated. A body that captured one would hide its value from the rewriter.
-fn is_number(graph: &Graph, id: Id) -> bool {
-    let source = if let Op::View(_) = graph[id].op { graph[id].operands[0] } else { id };
-    matches!(graph[source].op, Op::Literal(_))
+/// Whether a body had better repeat an operation than capture its result, which would hide it or make it be stored.
+fn is_free(op: &Op) -> bool {
+    matches!(op, Op::Literal(_) | Op::Size(_) | Op::Iota(_) | Op::View(View::Broadcast { .. } | View::Permute(_)))
 }

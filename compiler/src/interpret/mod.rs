@@ -6,6 +6,7 @@
 //! Nothing is fused: each computed node is an array, freed after its last use. Broadcasts, permutations and slices
 //! copy nothing, and a pointwise operation on broadcast operands is computed once for all their repeats.
 
+mod control;
 mod indexing;
 mod layout;
 mod reduce;
@@ -13,11 +14,14 @@ mod reduce;
 mod tests;
 mod value;
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use crate::{
     error::Result,
-    graph::{ArrayType, Axes, Builder, DType, Graph, HostArray, Id, Node, Op, PadMode, Pointwise, Range, Site, View},
+    graph::{
+        ArrayType, Axes, Builder, DType, Graph, HostArray, Id, Node, Op, PadMode, Pointwise, Range, Region, RegionKind,
+        Site, View,
+    },
 };
 use layout::Layout;
 pub use value::Value;
@@ -36,26 +40,47 @@ pub fn interpret_watched(
 ) -> Result<Vec<HostArray>> {
     let declared = graph.parameters().iter().map(|&id| graph[id].ty.clone());
     assert!(declared.eq(arguments.iter().map(HostArray::ty)), "bug in arraze: arguments do not match parameters");
+    let arguments: Vec<Value> = arguments.iter().cloned().map(Value::from).collect();
+    run_watched(graph, &arguments, watch)?.iter().map(Value::to_array).collect()
+}
 
+/// The results of a body.
+fn run(graph: &Graph, arguments: &[Value]) -> Result<Vec<Value>> {
+    run_watched(graph, arguments, &mut |_, _| Ok(()))
+}
+
+fn run_watched(
+    graph: &Graph,
+    arguments: &[Value],
+    watch: &mut dyn FnMut(Id, &Value) -> Result<()>,
+) -> Result<Vec<Value>> {
     let mut uses_left = graph.use_counts();
-    let mut values: Vec<Option<Value>> = vec![None; uses_left.len()];
+    // A token holds all the results of its node.
+    let mut values: Vec<SmallVec<[Value; 1]>> = vec![SmallVec::new(); uses_left.len()];
     for (id, node) in graph.nodes() {
         if uses_left[id.index()] == 0 {
             continue;
         }
-        let operands: SmallVec<[_; 4]> = node.operands.iter().map(|&operand| held(&values, operand)).collect();
-        let value = evaluate(node, &operands, arguments)?;
-        drop(operands);
-        watch(id, &value)?;
-        values[id.index()] = Some(value);
+        let operands = || node.operands.iter().map(|operand| &values[operand.index()][0]);
+        values[id.index()] = match &node.op {
+            Op::Region(region) => evaluate_region(region, &operands().cloned().collect::<Vec<_>>())?.into(),
+            op => {
+                let value = match op {
+                    Op::Output(number, _) => values[node.operands[0].index()][*number].clone(),
+                    _ => evaluate(node, &operands().collect::<SmallVec<[_; 4]>>(), arguments)?,
+                };
+                watch(id, &value)?;
+                smallvec![value]
+            }
+        };
         for operand in &node.operands {
             uses_left[operand.index()] -= 1;
             if uses_left[operand.index()] == 0 {
-                values[operand.index()] = None;
+                values[operand.index()].clear();
             }
         }
     }
-    graph.results().iter().map(|&result| held(&values, result).to_array()).collect()
+    Ok(graph.results().iter().map(|result| values[result.index()][0].clone()).collect())
 }
 
 /// The same function of the same arguments, computing and returning `f64` wherever `graph` has `f32`.
@@ -70,6 +95,10 @@ pub fn widened(graph: &Graph) -> Graph {
         let operands: Vec<_> = operands.iter().map(|&x| widen(builder, x)).collect();
         match &graph[id].op {
             Op::Pointwise(Pointwise::Cast(DType::F32)) => builder.apply(Pointwise::Cast(DType::F64), &operands),
+            Op::Region(region) => {
+                builder.add(Op::Region(region.map_bodies(|body| widened_throughout(body))), &operands)
+            }
+            Op::Output(number, ty) => builder.add(Op::Output(*number, wide_type(ty)), &operands),
             op => builder.add(op.clone(), &operands),
         }
     });
@@ -78,15 +107,33 @@ pub fn widened(graph: &Graph) -> Graph {
     wide
 }
 
-fn held(values: &[Option<Value>], id: Id) -> &Value {
-    values[id.index()].as_ref().expect("a value is held until its last use")
+/// As [`widened`], taking `f64` for `f32` too.
+pub fn widened_throughout(graph: &Graph) -> Graph {
+    let mut wide = Graph::default();
+    let declare = |&id: &Id| wide.add_parameter(wide_type(&graph[id].ty), graph[id].site);
+    let parameters: Vec<Id> = graph.parameters().iter().map(declare).collect();
+    let results = wide.at(Site::caller()).inline(&widened(graph), &parameters);
+    wide.set_results(results);
+    wide
 }
 
-fn evaluate(node: &Node, operands: &[&Value], arguments: &[HostArray]) -> Result<Value> {
+fn wide_type(ty: &ArrayType) -> ArrayType {
+    ArrayType::new(if ty.dtype == DType::F32 { DType::F64 } else { ty.dtype }, &ty.shape)
+}
+
+fn evaluate_region(Region { kind, body }: &Region, operands: &[Value]) -> Result<Vec<Value>> {
+    match kind {
+        RegionKind::Loop(looping) => control::repeat(looping, body, operands),
+        RegionKind::Cond(otherwise) => control::branch(body, otherwise, operands),
+        _ => unreachable!("`optimise` expands the other regions"),
+    }
+}
+
+fn evaluate(node: &Node, operands: &[&Value], arguments: &[Value]) -> Result<Value> {
     let ty = &node.ty;
     let whole = || Layout::row_major(&ty.shape);
     Ok(match &node.op {
-        Op::Parameter(number) => arguments[*number].clone().into(),
+        Op::Parameter(number) => arguments[*number].clone(),
         Op::Literal(value) | Op::Size(value) => HostArray::from(*value).into(),
         Op::Constant(array) => array.clone().into(),
         _ if ty.is_empty() => generate(ty, &mut || 0)?.into(),
@@ -113,7 +160,7 @@ fn evaluate(node: &Node, operands: &[&Value], arguments: &[HostArray]) -> Result
         Op::Check(fault) => indexing::check(fault, node.site, operands[0], operands[1])?,
         Op::Reduce(reducer, axes) => reduce::reduce(*reducer, axes, operands, ty)?.into(),
         Op::Contract(labels) => reduce::contract(labels, operands[0], operands[1], ty)?.into(),
-        Op::Region(_) | Op::Output(..) | Op::Placeholder(..) => unreachable!("`optimise` expands regions"),
+        Op::Region(_) | Op::Output(..) | Op::Placeholder(..) => unreachable!("`{}` is no single array", node.op),
     })
 }
 

@@ -6,8 +6,11 @@ use crate::graph::{
 };
 
 /// Expands every node. If `may_fuse`, a contraction of floats does not round its products.
-pub fn expand(graph: &Graph, may_fuse: bool) -> Graph {
-    let mut expanded = graph.rebuild(|b, id, operands| expand_node(b, &graph[id], operands, may_fuse));
+pub fn expand(graph: &Graph, may_fuse: bool, lower_body: &dyn Fn(&Graph) -> Graph) -> Graph {
+    let mut expanded = graph.rebuild(|b, id, operands| match &graph[id].op {
+        Op::Region(region) => b.add(Op::Region(region.map_bodies(|body| lower_body(body))), operands),
+        _ => expand_node(b, &graph[id], operands, may_fuse),
+    });
     // `rebuild` keeps parameters as they are, and an empty one may be returned.
     let results = graph.results().iter().zip(expanded.results().to_vec()).map(|(&old, new)| {
         let Node { ty, site, .. } = &graph[old];

@@ -7,7 +7,8 @@
 //! - there is no `Sigmoid`, `Softplus`, `StopGradient`, `WithSlopeOf`, `MulOrZero`, `LogSumExp` or `Contract`;
 //! - nothing is empty but an unused parameter, or a result, which is then a broadcast literal;
 //! - a `Concatenate` has from two to [`MAX_PARTS`] operands, and a reduction has at least one axis;
-//! - every node but a parameter is live.
+//! - every node but a parameter is live;
+//! - the same holds in the bodies of regions, whose tokens alone are empty.
 //!
 //! Elementary functions stay nodes. Above [`Rewriting::Exact`] products also fuse with the sums that use them.
 
@@ -24,6 +25,6 @@ pub const MAX_PARTS: usize = 8;
 /// The same function, in fewer kinds of node.
 pub fn lower(graph: &Graph, level: Rewriting) -> Graph {
     let may_fuse = level >= Rewriting::Stable;
-    let expanded = expand::expand(graph, may_fuse);
+    let expanded = expand::expand(graph, may_fuse, &|body| lower(body, level));
     if may_fuse { fma::place(expanded) } else { expanded }.pruned()
 }

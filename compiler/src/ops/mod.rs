@@ -6,6 +6,7 @@ mod broadcast;
 mod check;
 mod closure;
 mod contract;
+mod control;
 mod create;
 mod custom;
 mod derivatives;
@@ -27,6 +28,7 @@ mod vmap;
 
 pub use check::check;
 pub use contract::DotRank;
+pub use control::{cond, fold, fold_map, iterate, while_loop};
 pub use create::{arange, constant, scalar};
 pub use custom::{checkpoint, custom_jvp, custom_vjp};
 pub use derivatives::{Loss, grad, hessian, hvp, jacobian, jvp, stop_gradient, value_and_grad, vjp};

@@ -32,8 +32,7 @@ impl<T: Element, D: Dimension> Expr<T, D> {
 impl Call {
     pub(super) fn map_rows(self, arrays: &[Value], f: &dyn Fn(Vec<Value>) -> Flat<Value>) -> Flat<Value> {
         let count = self.count_rows(arrays).unwrap_or(1);
-        let row = |ty: &ArrayType| ArrayType::new(ty.dtype, ty.shape.get(1..).unwrap_or_default());
-        let closure = self.trace(&self.types(arrays).iter().map(row).collect::<Vec<_>>(), 0, f);
+        let closure = self.trace(&self.row_types(arrays), 0, f);
         let mut stacked = closure.results.clone();
         stacked.iter_mut().for_each(|ty| ty.shape.insert(0, count));
         let leaves = self.region(RegionKind::Vmap, &closure, [arrays, &[]], &stacked).into();
@@ -47,7 +46,11 @@ impl Call {
         }
     }
 
-    fn count_rows(self, arrays: &[Value]) -> Option<usize> {
+    pub(super) fn row_types(self, arrays: &[Value]) -> Vec<ArrayType> {
+        self.types(arrays).iter().map(|ty| ArrayType::new(ty.dtype, ty.shape.get(1..).unwrap_or_default())).collect()
+    }
+
+    pub(super) fn count_rows(self, arrays: &[Value]) -> Option<usize> {
         self.inspect(|t| {
             let arrays: Vec<Input> = arrays.iter().map(|&array| t.input(array)).collect();
             let hint = "let the closure capture what all rows share";

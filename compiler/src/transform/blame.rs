@@ -4,7 +4,8 @@
 //! selected with their elements, and joined by their minimum. So a NaN that a `select` discards, or an infinity that a
 //! later step absorbs, is never reported. Neither is one that the program spells, until it turns into a NaN.
 //!
-//! Limits: a comparison hides a NaN, since that is how programs test for one. The shadows about double the work.
+//! Limits: a comparison hides a NaN, since that is how programs test for one. A loop or a branch is blamed as a whole.
+//! The shadows about double the work.
 
 use super::algebra::{Sheet, Term, align};
 use crate::graph::{Axes, Contraction, Graph, Id, Labels, Op, Pointwise, Reducer, Scalar, Site};
@@ -38,7 +39,7 @@ pub fn with_blame(graph: &Graph) -> Graph {
         let sheet = &Sheet::new(&mut blamed, node.site);
         let operands: Vec<_> =
             node.operands.iter().map(|&x| (sheet.term(x), shadows[x.index()].map(|id| sheet.term(id)))).collect();
-        let is_watched = uses > 0 && !node.ty.is_empty();
+        let is_watched = uses > 0 && (!node.ty.is_empty() || matches!(node.op, Op::Region(_)));
         shadows.push(is_watched.then(|| shadow(&node.op, sheet.term(id), &operands)).flatten().map(|term| term.id));
     }
 
@@ -46,8 +47,7 @@ pub fn with_blame(graph: &Graph) -> Graph {
     for &result in graph.results() {
         if let Some(shadow) = shadows[result.index()] {
             let sheet = &Sheet::new(&mut blamed, graph[result].site);
-            let least = sheet.term(shadow).reduce(Reducer::Min, &(0..graph[result].ty.rank()).collect::<Axes>());
-            first = least.with(Pointwise::Minimum, [sheet.term(first)]).id;
+            first = least(sheet.term(shadow)).with(Pointwise::Minimum, [sheet.term(first)]).id;
         }
     }
     blamed.set_results([graph.results(), &[first]].concat());
@@ -70,6 +70,12 @@ fn shadow<'a>(op: &Op, y: Term<'a>, operands: &[(Term<'a>, Option<Term<'a>>)]) -
             let parts: Vec<Id> = operands.iter().map(|operand| filled(operand).id).collect();
             return Some(y.map(|builder, _| builder.add(op.clone(), &parts)));
         }
+        (Op::Gather(_), [source, indices @ ..]) => {
+            let operands: Vec<Id> = [filled(source).id].into_iter().chain(indices.iter().map(|(x, _)| x.id)).collect();
+            return Some(y.map(|builder, _| builder.add(op.clone(), &operands)));
+        }
+        (Op::Check(_), &[(_, shadow), _]) => return shadow,
+        (Op::Region(_), _) => return earliest(operands.iter().map(|&(_, shadow)| shadow.map(least))),
         (Op::Pointwise(Pointwise::Select), [(condition, _), then, otherwise]) => {
             return Some(condition.select(filled(then), filled(otherwise)));
         }
@@ -86,7 +92,13 @@ fn shadow<'a>(op: &Op, y: Term<'a>, operands: &[(Term<'a>, Option<Term<'a>>)]) -
             let sides = [(a, left), (b, right)].map(|(shadow, own)| Some(along_result(shadow?, own, result, y)));
             earliest(sides)
         }
-        _ => earliest(operands.iter().map(|&(_, shadow)| shadow)),
+        (Op::Pointwise(_), _) => earliest(operands.iter().map(|&(_, shadow)| shadow)),
+        // Any element of an operand may have reached any of the result.
+        _ if is_float => earliest(operands.iter().map(|&(_, shadow)| shadow.map(least))).map(|least| {
+            let shape = y.shape();
+            least.map(|builder, least| builder.broadcast(least, &shape, &[]))
+        }),
+        _ => None,
     };
     if !is_float {
         return inherited;
@@ -108,6 +120,10 @@ fn along_result<'a>(shadow: Term<'a>, own: &Labels, result: &Labels, y: Term<'a>
     let kept: Labels = own.iter().copied().filter(|label| result.contains(label)).collect();
     let shape = y.shape();
     shadow.reduce(Reducer::Min, &summed).map(|builder, least| align(builder, least, &kept, result, &shape))
+}
+
+fn least(shadow: Term) -> Term {
+    shadow.reduce(Reducer::Min, &(0..shadow.ty().rank()).collect::<Axes>())
 }
 
 fn earliest<'a>(shadows: impl IntoIterator<Item = Option<Term<'a>>>) -> Option<Term<'a>> {

@@ -144,6 +144,10 @@ fn through_region(
             let arguments: Vec<Dual> = operands.iter().map(behind_barrier).collect();
             Ok(push(builder.graph, body, &arguments, outputs.len(), mode)?.iter().map(|y| y.tangent).collect())
         }
+        (RegionKind::Loop(_) | RegionKind::Cond(_), _) => {
+            let report = crate::error::Report::new(crate::error::ErrorKind::Trace, "this has no derivative");
+            Err(report.with_label(builder.site, "a derivative passes through it").into())
+        }
         _ => unreachable!("inner regions are expanded first"),
     }
 }

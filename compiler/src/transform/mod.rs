@@ -13,12 +13,15 @@
 mod algebra;
 mod blame;
 mod custom;
+mod dependence;
 mod derivatives;
 mod jvp;
 #[cfg(test)]
 mod tests;
+mod tidy;
 mod transpose;
 mod vmap;
+mod vmap_control;
 
 use std::borrow::Cow;
 
@@ -32,13 +35,16 @@ use crate::{
     graph::{ArrayType, Body, Builder, Graph, Id, Node, Op, Region, RegionKind, Rule, Site},
 };
 
-/// The same function with no region in it. `stabilise` rewrites each body that is about to be differentiated.
+/// The same function, with no region that transforms its body.
+///
+/// `stabilise` rewrites each body that is about to be differentiated, and each that stays.
 pub fn expand<'g>(graph: &'g Graph, stabilise: &mut dyn FnMut(&Graph) -> Graph) -> Result<Cow<'g, Graph>> {
     if !has_regions(graph) {
         return Ok(Cow::Borrowed(graph));
     }
     let expanded = Expander { stabilise, stabilised: FxHashMap::default() }.expanded(graph)?;
-    Ok(Cow::Owned(if has_regions(&expanded) { dissolved(&expanded)? } else { expanded }))
+    let dissolved = if has_regions(&expanded) { dissolved(&expanded)? } else { expanded };
+    tidy::tidied(dissolved, stabilise).map(Cow::Owned)
 }
 
 struct Expander<'s> {
@@ -48,16 +54,15 @@ struct Expander<'s> {
 }
 
 impl Expander<'_> {
-    /// `graph` with no regions but checkpoints and users' rules, in which the same holds.
+    /// `graph` with its derivatives and maps expanded, at any depth.
     fn expanded(&mut self, graph: &Graph) -> Result<Graph> {
-        replace_regions(graph, |builder, Region { kind, body }, operands| {
+        replace_regions(graph, |builder, _, region @ Region { kind, body }, operands| {
             let (inputs, seeds) = operands.split_at(body.parameters().len());
             Ok(match kind {
                 RegionKind::Call => builder.inline(&*self.stabilised(body)?, inputs),
                 RegionKind::Jvp => jvp::forward(builder, &*self.stabilised(body)?, inputs, seeds)?,
                 RegionKind::Vjp => transpose::reverse(builder, &self.stabilised(body)?, inputs, seeds)?,
                 RegionKind::Vmap => vmap::map_rows(builder, &self.body(body)?, inputs)?,
-                RegionKind::Checkpoint => builder.region(RegionKind::Checkpoint, &self.stabilised(body)?, inputs),
                 RegionKind::Custom(rule) => {
                     let rule = match rule {
                         Rule::Forward(rule) => Rule::Forward(self.body(rule)?),
@@ -67,6 +72,11 @@ impl Expander<'_> {
                     builder.region(RegionKind::Custom(rule), &self.body(body)?, operands)
                 }
                 RegionKind::Pullback(_) => unreachable!("transposition consumes every pullback"),
+                _ => {
+                    let stabilised =
+                        region.try_map_bodies(|body| self.stabilised(body).map(|body| Graph::clone(&body)));
+                    tidy::hoisted(builder, stabilised?, operands)
+                }
             })
         })
     }
@@ -86,7 +96,13 @@ impl Expander<'_> {
 
 /// `graph` with each checkpoint and each user's rule replaced by its body.
 fn dissolved(graph: &Graph) -> Result<Graph> {
-    replace_regions(graph, |builder, region, operands| Ok(builder.inline(&dissolved(&region.body)?, operands)))
+    replace_regions(graph, |builder, _, region, operands| {
+        let Region { kind, body } = region.try_map_bodies(|body| dissolved(body))?;
+        Ok(match kind {
+            RegionKind::Checkpoint | RegionKind::Custom(_) => builder.inline(&body, operands),
+            _ => builder.region(kind, &body, operands),
+        })
+    })
 }
 
 fn has_regions(graph: &Graph) -> bool {
@@ -96,11 +112,11 @@ fn has_regions(graph: &Graph) -> bool {
 /// A copy of `graph` in which `replace` gives the results of each region.
 fn replace_regions(
     graph: &Graph,
-    mut replace: impl FnMut(&mut Builder, &Region, &[Id]) -> Result<Vec<Id>>,
+    mut replace: impl FnMut(&mut Builder, Id, &Region, &[Id]) -> Result<Vec<Id>>,
 ) -> Result<Graph> {
     let replaced = function(signature(graph), |copy, parameters| {
-        sweep(graph, parameters, |_, node, operands| match &node.op {
-            Op::Region(region) => replace(&mut copy.at(node.site), region, operands).map(Values::from),
+        sweep(graph, parameters, |id, node, operands| match &node.op {
+            Op::Region(region) => replace(&mut copy.at(node.site), id, region, operands).map(Values::from),
             op => Ok(smallvec![copy.at(node.site).add(op.clone(), operands)]),
         })
     })?;

@@ -24,23 +24,29 @@ pub fn map_rows(builder: &mut Builder, body: &Body, inputs: &[Id]) -> Result<Vec
 }
 
 #[derive(Clone, Copy)]
-struct Value {
-    id: Id,
+pub struct Value {
+    pub id: Id,
     /// Whether its first axis runs along the rows.
-    batched: bool,
+    pub batched: bool,
 }
 
 /// The number of rows.
 #[derive(Clone, Copy)]
-struct Rows(usize);
+pub struct Rows(pub usize);
 
 impl Rows {
-    fn map(self, graph: &mut Graph, function: &Graph, arguments: &[Value]) -> Result<Vec<Value>> {
+    pub fn map(self, graph: &mut Graph, function: &Graph, arguments: &[Value]) -> Result<Vec<Value>> {
         sweep(function, arguments, |_, node, operands| {
             let builder = &mut graph.at(node.site);
             let batched = operands.iter().any(|operand| operand.batched);
             let inputs: Operands = operands.iter().map(|operand| operand.id).collect();
             let ids: Values<Id> = match &node.op {
+                Op::Region(Region { kind: RegionKind::Loop(looping), body }) if batched => {
+                    return self.repeat(builder, looping, body, operands).map(Values::from);
+                }
+                Op::Region(Region { kind: RegionKind::Cond(otherwise), body }) if batched => {
+                    return self.branch(builder, [body, otherwise], operands).map(Values::from);
+                }
                 Op::Region(region) if batched => self.region(builder, region, operands)?.into(),
                 Op::Region(region) => builder.region(region.kind.clone(), &region.body, &inputs).into(),
                 op if batched => smallvec![self.primitive(builder, op, operands)?],
@@ -129,7 +135,7 @@ impl Rows {
     }
 
     /// `value` with a first axis along the rows.
-    fn stacked(self, builder: &mut Builder, value: Value) -> Id {
+    pub fn stacked(self, builder: &mut Builder, value: Value) -> Id {
         let node = &builder.graph[value.id];
         let shape = self.of(&node.ty.shape);
         match &node.op {
@@ -143,7 +149,7 @@ impl Rows {
     }
 
     /// Checks that `value` can be stacked.
-    fn check(self, builder: &Builder, value: Value) -> Result<()> {
+    pub fn check(self, builder: &Builder, value: Value) -> Result<()> {
         let fits = if value.batched { Ok(()) } else { check_limits(&self.of(&builder.ty(value.id).shape)) };
         fits.map_err(|rule| self.too_large(builder, rule).into())
     }

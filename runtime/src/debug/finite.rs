@@ -30,6 +30,9 @@ pub fn fault(blame: Blame, graph: &Graph, names: &[String]) -> Error {
         Some((node, &Op::Parameter(number))) => {
             fault(format!("{} holds {what}", names[number])).with_label(node.site, "passed here")
         }
+        Some((node, Op::Output(..))) if !node.site.is_derivative() => {
+            fault(format!("{what} arose")).with_label(node.site, "somewhere in this")
+        }
         Some((node, op)) if node.site.is_derivative() => fault(format!("{what} arose in a gradient"))
             .with_label(node.site, format!("in the gradient of this, where `{op}` gives {}", node.ty))
             .with_note("the derivative may be infinite at this point, as that of `sqrt` is at 0"),

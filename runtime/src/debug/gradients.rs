@@ -10,8 +10,8 @@ use std::iter;
 
 use arraze_compiler::{
     error::{ErrorKind, Report, Result},
-    graph::{ArrayType, Body, DType, Graph, HostArray, Id, Op, RegionKind, Site},
-    interpret::{interpret, widened},
+    graph::{Body, DType, Graph, HostArray, Id, Op, RegionKind, Site},
+    interpret::{interpret, widened_throughout},
     pipeline::optimise,
     target::Rewriting,
 };
@@ -95,16 +95,7 @@ impl Checker<'_> {
 
     /// `graph` rewritten, as a function that takes and returns `f64` for every float.
     fn compile(&self, graph: &Graph) -> Result<Graph> {
-        let narrow = widened(&optimise(graph, self.level)?.graph);
-        let mut wide = Graph::default();
-        let declare = |&id: &Id| {
-            let ArrayType { dtype, shape } = &narrow[id].ty;
-            wide.add_parameter(ArrayType::new(if dtype.is_float() { DType::F64 } else { *dtype }, shape), self.site)
-        };
-        let parameters: Vec<Id> = narrow.parameters().iter().map(declare).collect();
-        let results = wide.at(self.site).inline(&narrow, &parameters);
-        wide.set_results(results);
-        Ok(wide)
+        Ok(widened_throughout(&optimise(graph, self.level)?.graph))
     }
 
     fn fault(&self, f: &Function, mode: Mode, parameter: usize, output: usize, [found, estimate]: [f64; 2]) -> Report {
@@ -249,7 +240,7 @@ fn custom_rules(graph: &Graph) -> Vec<Site> {
     for (_, node) in graph.nodes() {
         match &node.op {
             Op::Region(region) if matches!(region.kind, RegionKind::Custom(_)) => sites.push(node.site),
-            Op::Region(region) => sites.extend(custom_rules(&region.body)),
+            Op::Region(region) => sites.extend(region.bodies().flat_map(|body| custom_rules(body))),
             _ => {}
         }
     }
