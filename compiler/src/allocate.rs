@@ -25,7 +25,7 @@ pub fn allocate(procedure: &mut Procedure) -> u128 {
     for step in steps {
         let fresh = step.action.buffers().into_iter().filter(|id| !mem::replace(&mut is_taken[id.0], true));
         held += fresh.map(computed).sum::<u128>();
-        peak = peak.max(held);
+        peak = peak.max(held + step.action.procedures_mut().into_iter().map(allocate).max().unwrap_or(0));
         held -= step.last_uses.iter().copied().map(computed).sum::<u128>();
     }
     peak

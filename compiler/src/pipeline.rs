@@ -56,15 +56,15 @@ pub fn compile(optimised: &Optimised, passing: &[Passing], machine: &Machine) ->
 }
 
 fn check_support(graph: &Graph, machine: &Machine) -> Result<()> {
-    if let Some((_, node)) = graph.nodes().find(|(_, node)| matches!(node.op, Op::Region(_))) {
-        let report = Report::new(ErrorKind::Device, "only the `host` device runs loops and branches");
-        return Err(report.with_label(node.site, "here is one").into());
+    for (_, node) in graph.nodes() {
+        if node.ty.dtype == DType::F64 && !machine.has_f64 {
+            let report = Report::new(ErrorKind::Device, "this device cannot compute in `f64`");
+            let report = report.with_label(node.site, format!("this is {}", node.ty));
+            return Err(report.with_note("use `f32`, or another device").into());
+        }
+        if let Op::Region(region) = &node.op {
+            region.bodies().try_for_each(|body| check_support(body, machine))?;
+        }
     }
-    match graph.nodes().find(|(_, node)| node.ty.dtype == DType::F64 && !machine.has_f64) {
-        Some((_, node)) => Err(Report::new(ErrorKind::Device, "this device cannot compute in `f64`")
-            .with_label(node.site, format!("this is {}", node.ty))
-            .with_note("use `f32`, or another device")
-            .into()),
-        None => Ok(()),
-    }
+    Ok(())
 }

@@ -23,6 +23,8 @@ pub enum Passing {
     },
     /// As a plain number, which travels with each launch.
     Number,
+    /// As the current row of a row-major buffer, in a step of a [`Loop`].
+    Row,
 }
 
 /// A compiled function, for one set of shapes.
@@ -41,7 +43,12 @@ pub struct Plan {
 impl Plan {
     /// The main procedure, and all that it runs.
     pub fn procedures(&self) -> Vec<&Procedure> {
-        vec![&self.main]
+        let (mut found, mut pending) = (Vec::new(), vec![&self.main]);
+        while let Some(procedure) = pending.pop() {
+            pending.extend(procedure.steps.iter().flat_map(|step| step.action.procedures()));
+            found.push(procedure);
+        }
+        found
     }
 }
 
@@ -96,6 +103,8 @@ pub struct Buffer {
 pub enum Origin {
     /// The caller's argument of this number, which no kernel writes.
     Parameter(usize),
+    /// The current row of the argument of this number, in a step of a [`Loop`]. It is aligned only as an element is.
+    Row(usize),
     /// The program itself, to be uploaded once.
     Constant(HostArray),
     /// The first step that names it. It needs no initial contents.
@@ -123,6 +132,10 @@ pub enum Action {
         /// The buffer that is written.
         to: BufferId,
     },
+    /// Runs a procedure over and over.
+    Loop(Box<Loop>),
+    /// Runs one of two procedures.
+    Branch(Box<Branch>),
 }
 
 impl Action {
@@ -131,8 +144,67 @@ impl Action {
         match self {
             Action::Launch(launch) => launch.arguments.iter().filter_map(Argument::buffer).collect(),
             Action::Copy { from, to } => vec![*from, *to],
+            Action::Loop(looping) => {
+                let Loop { operands, count, state, stacks, .. } = &**looping;
+                operands.iter().chain(count).chain(state.iter().flatten()).chain(stacks).copied().collect()
+            }
+            Action::Branch(branch) => [&[branch.test], &branch.operands[..], &branch.results].concat(),
         }
     }
+
+    /// The procedures that it runs.
+    pub fn procedures(&self) -> Vec<&Procedure> {
+        match self {
+            Action::Loop(looping) => looping.test.iter().chain([&looping.step]).collect(),
+            Action::Branch(branch) => vec![&branch.then, &branch.otherwise],
+            _ => Vec::new(),
+        }
+    }
+
+    /// As `procedures`, to change them.
+    pub fn procedures_mut(&mut self) -> Vec<&mut Procedure> {
+        match self {
+            Action::Loop(looping) => looping.test.iter_mut().chain([&mut looping.step]).collect(),
+            Action::Branch(branch) => vec![&mut branch.then, &mut branch.otherwise],
+            _ => Vec::new(),
+        }
+    }
+}
+
+/// A loop that the host drives, until the first of `len`, `count` and `test` ends it.
+#[derive(Clone, Debug)]
+pub struct Loop {
+    /// From the operands, the test's further results and the stacks, to the next state. It writes a row of each stack.
+    pub step: Procedure,
+    /// From the operands to a `bool` that says whether to take another step, and whatever that step needs to know.
+    pub test: Option<Procedure>,
+    /// The first state, then the arrays that every step is given.
+    pub operands: Vec<BufferId>,
+    /// The most steps, which is the number of rows.
+    pub len: Option<usize>,
+    /// An `i64` that limits the steps too.
+    pub count: Option<BufferId>,
+    /// Whether the first step has the last row that is reached.
+    pub reversed: bool,
+    /// Where each array of the last state goes, if it is used.
+    pub state: Vec<Option<BufferId>>,
+    /// The arrays that it fills row by row. Rows that no step reaches are zero.
+    pub stacks: Vec<BufferId>,
+}
+
+/// A choice that the host makes.
+#[derive(Clone, Debug)]
+pub struct Branch {
+    /// The `bool` that chooses.
+    pub test: BufferId,
+    /// What runs if it is true.
+    pub then: Procedure,
+    /// What runs if it is false.
+    pub otherwise: Procedure,
+    /// The arguments of either.
+    pub operands: Vec<BufferId>,
+    /// Where the results of either go.
+    pub results: Vec<BufferId>,
 }
 
 /// One run of a kernel, over `groups * group_size` work-items in one dimension.
@@ -157,6 +229,8 @@ pub enum Argument {
     Scalar(Scalar),
     /// The caller's argument of this number, which is a [`Passing::Number`].
     Number(usize),
+    /// The `i64` offset of the current row in a buffer that is an [`Origin::Row`].
+    RowStart(BufferId),
     /// A `global uint *` to the least of the [`Faults`] that the call has raised so far, or to `UINT_MAX`.
     Status,
 }

@@ -6,7 +6,7 @@ use arraze_compiler::{
     error::source_line,
     graph::Graph,
     pipeline::Optimised,
-    plan::{Action, Argument, Launch, Origin, Plan},
+    plan::{Action, Argument, BufferId, Launch, Origin, Plan, Procedure, Step},
 };
 use rustc_hash::FxHashSet;
 
@@ -77,33 +77,62 @@ impl Explanation {
         if seen.is_empty() { writeln!(f, "none") } else { Ok(()) }
     }
 
-    fn write_buffers(&self, f: &mut Formatter) -> fmt::Result {
-        let mut roles = vec![Vec::new(); self.plan.main.buffers.len()];
-        for (number, id) in self.plan.main.results.iter().enumerate() {
-            roles[id.0].push(format!("result {number}"));
+    /// Its buffers and steps, indented to `depth`. Each procedure numbers its own buffers.
+    fn write_procedure(&self, f: &mut Formatter, procedure: &Procedure, depth: usize) -> fmt::Result {
+        let indent = "    ".repeat(depth);
+        for (id, buffer) in procedure.buffers.iter().enumerate() {
+            write!(f, "{indent}b{id}: {}", buffer.ty)?;
+            match buffer.origin {
+                Origin::Parameter(number) => writeln!(f, " = parameter {number}"),
+                Origin::Row(number) => writeln!(f, " = a row of parameter {number}"),
+                Origin::Constant(_) => writeln!(f, " = constant"),
+                Origin::Computed => writeln!(f),
+            }?;
         }
-        for (id, (buffer, roles)) in self.plan.main.buffers.iter().zip(roles).enumerate() {
-            let role = match buffer.origin {
-                Origin::Parameter(number) => format!("parameter {number}"),
-                Origin::Constant(_) => "constant".into(),
-                Origin::Computed if roles.is_empty() => "temporary".into(),
-                Origin::Computed => roles.join(", "),
-            };
-            writeln!(f, "b{id}: {}, {role}", buffer.ty)?;
+        for Step { action, .. } in &procedure.steps {
+            writeln!(f, "{indent}{}", self.describe(action))?;
+            action.procedures().into_iter().try_for_each(|inner| self.write_procedure(f, inner, depth + 1))?;
         }
-        Ok(())
+        writeln!(f, "{indent}return {}", names(&procedure.results))
     }
 
-    fn write_launch(&self, f: &mut Formatter, launch: &Launch) -> fmt::Result {
-        let arguments = launch.arguments.iter().map(|argument| match argument {
-            Argument::Buffer(id) => format!("b{}", id.0),
-            Argument::Scalar(value) => value.to_string(),
-            Argument::Number(number) => format!("parameter {number}"),
-            Argument::Status => "status".into(),
-        });
-        let (name, arguments) = (&self.kernels[launch.kernel].name, arguments.collect::<Vec<_>>().join(", "));
-        writeln!(f, "{name}({arguments}) on {} x {} work-items", launch.groups, launch.group_size)
+    fn describe(&self, action: &Action) -> String {
+        match action {
+            Action::Launch(Launch { kernel, arguments, groups, group_size }) => {
+                let arguments: Vec<_> = arguments.iter().map(describe_argument).collect();
+                format!(
+                    "{}({}) on {groups} x {group_size} work-items",
+                    self.kernels[*kernel].name,
+                    arguments.join(", ")
+                )
+            }
+            Action::Copy { from, to } => format!("b{} = copy b{}", to.0, from.0),
+            Action::Loop(looping) => {
+                let limits = [looping.len.map(|len| len.to_string()), looping.count.map(|count| names(&[count]))];
+                let limits: String = limits.iter().flatten().map(|limit| format!(", at most {limit} steps")).collect();
+                let test = if looping.test.is_some() { ", a test before each step" } else { "" };
+                let results = names(looping.state.iter().flatten().chain(&looping.stacks));
+                format!("{results} = loop({}){limits}{test}:", names(&looping.operands))
+            }
+            Action::Branch(branch) => {
+                format!("{} = branch({}) on b{}:", names(&branch.results), names(&branch.operands), branch.test.0)
+            }
+        }
     }
+}
+
+fn describe_argument(argument: &Argument) -> String {
+    match argument {
+        Argument::Buffer(id) => names([id]),
+        Argument::Scalar(value) => value.to_string(),
+        Argument::Number(number) => format!("parameter {number}"),
+        Argument::RowStart(id) => format!("start of b{}", id.0),
+        Argument::Status => "status".into(),
+    }
+}
+
+fn names<'a>(buffers: impl IntoIterator<Item = &'a BufferId>) -> String {
+    buffers.into_iter().map(|id| format!("b{}", id.0)).collect::<Vec<_>>().join(", ")
 }
 
 fn definition(heading: &str, code: &str) -> String {
@@ -120,13 +149,8 @@ impl Display for Explanation {
         for kernel in &self.plan.program.kernels {
             write!(f, "\n{}", definition(&kernel.heading, &kernel.code))?;
         }
-        writeln!(f, "\n== Buffers")?;
-        self.write_buffers(f)?;
-        writeln!(f, "at most {} bytes at once\n\n== Launches", self.plan.peak_bytes)?;
-        self.plan.main.steps.iter().try_for_each(|step| match &step.action {
-            Action::Launch(launch) => self.write_launch(f, launch),
-            Action::Copy { from, to } => writeln!(f, "copy b{} to b{}", from.0, to.0),
-        })
+        writeln!(f, "\n== Plan, which holds at most {} bytes", self.plan.peak_bytes)?;
+        self.write_procedure(f, &self.plan.main, 0)
     }
 }
 

@@ -56,6 +56,9 @@ impl Memory<'_> {
         *self.known.entry((id, holds)).or_insert_with(|| {
             let ArrayType { dtype, shape } = graph[id].ty.clone();
             let (dtype, origin) = match (holds, &graph[id].op) {
+                (Holds::Given, &Op::Parameter(number)) if self.passing[number] == Passing::Row => {
+                    (dtype, Origin::Row(number))
+                }
                 (Holds::Given, Op::Parameter(number)) => (dtype, Origin::Parameter(*number)),
                 (Holds::Given, Op::Constant(array)) => (dtype, Origin::Constant(array.clone())),
                 (Holds::Partial(0), _) => (graph[graph[id].operands[0]].ty.dtype, Origin::Computed),
@@ -84,7 +87,7 @@ impl Memory<'_> {
         let (holds, element) = match node.op {
             Op::Parameter(number) => match &self.passing[number] {
                 Passing::Number => return Form::Argument(Argument::Number(number)),
-                Passing::Dense => (Holds::Given, row_major()),
+                Passing::Dense | Passing::Row => (Holds::Given, row_major()),
                 Passing::Strided { offset: first, strides } => {
                     let strides: Vec<_> = strides.iter().map(|&stride| stride as i64).collect();
                     (Holds::Given, offset(at, &strides) + *first as i64)

@@ -3,11 +3,13 @@
 //! A *routine* is a node that no nest can hold, such as a sort. Fusion stores its operands in row-major order and loads
 //! its results, and a module here turns it into launches, with temporaries and kernels of its own.
 
+mod control;
+
 use crate::{
     emit::Emitter,
     error::Result,
     fuse::{Fused, Routine, Work, fuse},
-    graph::{ArrayType, Graph, Site},
+    graph::{ArrayType, Graph, Op, Region, RegionKind, Site},
     kernel::Kernel,
     plan::{Action, Argument, Buffer, BufferId, Faults, Launch, Origin, Passing, Procedure, Program, Step},
     schedule::schedule,
@@ -34,11 +36,28 @@ impl<'a> Planner<'a> {
 
     /// The procedure for a lowered graph, whose arguments are passed as `passing` says.
     pub fn procedure(&mut self, graph: &Graph, passing: &[Passing]) -> Result<Procedure> {
-        let Fused { work, buffers, results } = fuse(graph, passing, self.machine, &mut self.faults);
+        self.stacking_procedure(graph, passing, 0)
+    }
+
+    /// As `procedure`, but the last `stacks` results, which are unshared, are written to rows of further arguments.
+    fn stacking_procedure(&mut self, graph: &Graph, passing: &[Passing], stacks: usize) -> Result<Procedure> {
+        let mut machine = self.machine.clone();
+        if stacks > 0 || passing.contains(&Passing::Row) {
+            // Half of a kernel's arguments may be buffers, and a row takes a second for its start.
+            machine.max_argument_bytes = machine.max_argument_bytes.min(2040) / 3 * 2;
+        }
+        let Fused { work, mut buffers, mut results } = fuse(graph, passing, &machine, &mut self.faults);
+        for (number, id) in (passing.len()..).zip(results.split_off(results.len() - stacks)) {
+            buffers[id.0].origin = Origin::Row(number);
+        }
         let outer = std::mem::replace(&mut self.current, Procedure { buffers, steps: Vec::new(), results });
         for work in &work {
             match work {
-                Work::Nest(nest) => self.launch(&schedule(nest, &self.current.buffers, self.machine), &nest.sites),
+                Work::Nest(nest) => {
+                    let mut kernel = schedule(nest, &self.current.buffers, &machine);
+                    control::seek_rows(&mut kernel, &self.current.buffers);
+                    self.launch(&kernel, &nest.sites);
+                }
                 Work::Routine(routine) => self.routine(graph, routine)?,
             }
         }
@@ -51,8 +70,14 @@ impl<'a> Planner<'a> {
     }
 
     fn routine(&mut self, graph: &Graph, routine: &Routine) -> Result<()> {
-        #[allow(clippy::match_single_binding, reason = "each routine has an arm")]
+        let site = graph[routine.node].site;
         match &graph[routine.node].op {
+            Op::Region(Region { kind: RegionKind::Loop(looping), body }) => {
+                self.host_loop(routine, looping, body, site)
+            }
+            Op::Region(Region { kind: RegionKind::Cond(otherwise), body }) => {
+                self.branch(routine, [body, otherwise], site)
+            }
             op => unreachable!("`{op}` is no routine"),
         }
     }

@@ -15,6 +15,9 @@ use crate::{
     opencl::{Event, Loan, Memory, Writing},
 };
 
+/// A loop submits its work after so many commands, which bounds those in flight as it does for calls.
+const BATCH: usize = 32;
+
 /// What a procedure is given, computes or returns.
 #[derive(Clone, Default)]
 pub enum Value {
@@ -25,6 +28,13 @@ pub enum Value {
     Pooled(Arc<Lease>),
     /// A position in [`Call::in_place`].
     InPlace(usize),
+}
+
+impl Value {
+    fn writable(&self) -> &Memory {
+        let Value::Pooled(lease) = self else { unreachable!("only buffers of the pool are written") };
+        lease
+    }
 }
 
 pub type Values = SmallVec<[Value; 8]>;
@@ -41,6 +51,8 @@ pub struct Frame<'p> {
     /// Its arguments, but for the arrays, which have moved to `buffers`.
     pub numbers: Values,
     pub buffers: Values,
+    /// The current row, in a step of a loop.
+    row: usize,
 }
 
 /// Dropping it waits until the device is done with the borrowed arguments.
@@ -54,11 +66,22 @@ pub struct Call<'a> {
     host_bytes: usize,
     /// The end of the latest command, if that has an event.
     latest: Option<Event>,
+    /// The commands since the last `submit`.
+    unsubmitted: usize,
 }
 
 impl<'a> Call<'a> {
     pub fn new(engine: &'a Engine, executable: &'a Executable, status: Option<Arc<Status>>) -> Call<'a> {
-        Call { engine, executable, status, in_place: Vec::new(), writings: Vec::new(), host_bytes: 0, latest: None }
+        Call {
+            engine,
+            executable,
+            status,
+            in_place: Vec::new(),
+            writings: Vec::new(),
+            host_bytes: 0,
+            latest: None,
+            unsubmitted: 0,
+        }
     }
 
     /// Puts an argument where kernels can read it.
@@ -88,16 +111,16 @@ impl<'a> Call<'a> {
     }
 
     /// Enqueues a procedure. If it is `watched`, its last launch has an event, which saves a command to mark its end.
-    pub fn run(&mut self, procedure: &Procedure, mut arguments: Values, watched: bool) -> Result<Values> {
+    pub fn run(&mut self, procedure: &Procedure, mut arguments: Values, row: usize, watched: bool) -> Result<Values> {
         let buffers = procedure.buffers.iter().map(|buffer| match &buffer.origin {
-            Origin::Parameter(number) => match &mut arguments[*number] {
+            Origin::Parameter(number) | Origin::Row(number) => match &mut arguments[*number] {
                 Value::Number(value) => Value::Number(*value),
                 array => mem::take(array),
             },
             Origin::Constant(array) => self.executable.constant(array),
             Origin::Computed => Value::Vacant,
         });
-        let mut frame = Frame { procedure, buffers: buffers.collect(), numbers: arguments };
+        let mut frame = Frame { procedure, buffers: buffers.collect(), numbers: arguments, row };
         for (position, step) in procedure.steps.iter().enumerate() {
             self.step(&mut frame, step, watched && position + 1 == procedure.steps.len())?;
         }
@@ -113,19 +136,28 @@ impl<'a> Call<'a> {
     /// Starts the device on the commands so far, and waits if it is far behind. Gives their end.
     pub fn submit(&mut self) -> Result<Event> {
         let done = self.mark()?;
+        self.unsubmitted = 0;
         self.engine.submit(done.clone(), mem::take(&mut self.host_bytes), mem::take(&mut self.writings))?;
         Ok(done)
+    }
+
+    /// Submits the commands so far if they are many.
+    pub fn keep_pace(&mut self) -> Result<()> {
+        if self.unsubmitted >= BATCH { self.submit().map(drop) } else { Ok(()) }
     }
 
     fn step(&mut self, frame: &mut Frame, step: &Step, watched: bool) -> Result<()> {
         let is_loan = |call: &Call, value: &Value| matches!(value, Value::InPlace(at) if matches!(call.in_place[*at], InPlace::Borrowed(_)));
         let ends_loan = step.last_uses.iter().any(|id| is_loan(self, &frame.buffers[id.0]));
+        self.unsubmitted += 1;
         match &step.action {
             Action::Launch(launch) => self.launch(frame, launch, watched || ends_loan)?,
             &Action::Copy { from, to } => {
                 let (from, bytes) = (frame.buffers[from.0].clone(), frame.procedure.buffers[to.0].ty.bytes());
-                self.copy(&from, self.provide(frame, to)?, 0, bytes)?;
+                self.copy(&from, self.provide(frame, to)?, bytes)?;
             }
+            Action::Loop(looping) => self.run_loop(frame, looping)?,
+            Action::Branch(branch) => self.run_branch(frame, branch)?,
         }
         for id in &step.last_uses {
             if let (Value::InPlace(at), Some(done)) = (mem::take(&mut frame.buffers[id.0]), &self.latest)
@@ -145,6 +177,10 @@ impl<'a> Call<'a> {
                 Argument::Buffer(id) => kernel.set_buffer(position, self.memory(self.provide(frame, id)?)),
                 Argument::Scalar(value) => kernel.set_number(position, value),
                 Argument::Number(number) => kernel.set_number(position, frame.number(number)),
+                Argument::RowStart(id) => {
+                    let start = frame.row * frame.procedure.buffers[id.0].ty.len();
+                    kernel.set_number(position, Scalar::new(start as i64))
+                }
                 Argument::Status => {
                     kernel.set_buffer(position, self.status.as_ref().expect("its plan has a fault").memory())
                 }
@@ -158,13 +194,16 @@ impl<'a> Call<'a> {
         Ok(())
     }
 
-    /// Enqueues a copy of the first `bytes` of one array to `offset` in another.
-    pub fn copy(&mut self, from: &Value, to: &Value, offset: usize, bytes: usize) -> Result<()> {
-        let (Engine { work, pool, .. }, Value::Pooled(to)) = (self.engine, to) else {
-            unreachable!("only buffers of the pool are written")
-        };
-        let from = self.memory(from);
-        self.latest = Some(pool.with_room(|| work.copy(from, to, offset, bytes))?);
+    /// Enqueues a copy of the first `bytes` of one array to another.
+    pub fn copy(&mut self, from: &Value, to: &Value, bytes: usize) -> Result<()> {
+        let (Engine { work, pool, .. }, from) = (self.engine, self.memory(from));
+        self.latest = Some(pool.with_room(|| work.copy(from, to.writable(), bytes))?);
+        Ok(())
+    }
+
+    /// Enqueues the zeroing of the first `bytes` of an array.
+    pub fn clear(&mut self, array: &Value, bytes: usize) -> Result<()> {
+        self.latest = Some(self.engine.pool.with_room(|| self.engine.work.fill(array.writable(), 0, bytes))?);
         Ok(())
     }
 
@@ -191,6 +230,11 @@ impl<'a> Call<'a> {
 }
 
 impl Frame<'_> {
+    /// What these buffers hold.
+    pub fn values(&self, ids: &[BufferId]) -> Values {
+        ids.iter().map(|id| self.buffers[id.0].clone()).collect()
+    }
+
     /// The argument of this number, which was passed as a plain number.
     pub fn number(&self, number: usize) -> Scalar {
         let Value::Number(value) = self.numbers[number] else { unreachable!("the plan knows how it is passed") };

@@ -99,7 +99,7 @@ impl Executable {
             input => call.stage(input),
         });
         let arguments = arguments.collect::<Result<_>>()?;
-        let results = call.run(&self.main, arguments, true)?;
+        let results = call.run(&self.main, arguments, 0, true)?;
         let filled = call.submit()?;
         for (ty, result) in types.zip(results) {
             let buffer = if let Value::Pooled(buffer) = result { Some(buffer) } else { None };

@@ -5,6 +5,7 @@
 
 mod backlog;
 mod call;
+mod control;
 mod executable;
 mod pool;
 mod programs;

@@ -134,11 +134,11 @@ impl Queue {
         Ok(Reading { event: Event::of(command, "copy an array from the device")?, elements: into, len })
     }
 
-    /// Enqueues a copy of the first `bytes` of one buffer to `offset` in another.
-    pub fn copy(&self, from: &Memory, to: &Memory, offset: usize, bytes: usize) -> Result<Event> {
+    /// Enqueues a copy of the first `bytes` of one buffer to another.
+    pub fn copy(&self, from: &Memory, to: &Memory, bytes: usize) -> Result<Event> {
         let (queue, from, to) = (self.queue.get(), from.handle(), to.handle());
         // SAFETY: both are live buffers, and the driver checks the ranges.
-        let command = unsafe { command_queue::enqueue_copy_buffer(queue, from, to, 0, offset, bytes, 0, ptr::null()) };
+        let command = unsafe { command_queue::enqueue_copy_buffer(queue, from, to, 0, 0, bytes, 0, ptr::null()) };
         Event::of(command, "copy an array")
     }
 
