@@ -4,7 +4,7 @@ use std::{any::Any, fmt, marker::PhantomData, sync::Arc};
 
 use arraze_compiler::{
     error::{Error, Result},
-    graph::{ArrayType, HostArray},
+    graph::{ArrayType, HostArray, Shape},
     trace::{Element, Expr},
     tree::{Arg, DeviceData, Flat, Leaf, Place, Tree},
     with_dtype,
@@ -16,6 +16,7 @@ use crate::{
     device::{Backend, offline},
     engine::Resident,
     layout::{self, Bytes},
+    sizing::Padding,
     stats::Held,
 };
 
@@ -40,13 +41,13 @@ impl Place for DevicePlace {
 impl<T: Element, D: Dimension> DeviceArray<T, D> {
     /// Waits for the array and copies it to the host, in row-major order.
     pub fn to_ndarray(&self) -> Result<Array<T, D>> {
-        self.0.read().map(with_rank)
+        self.0.trimmed()?.read().map(with_rank)
     }
 
-    /// Its extents, without waiting.
+    /// Its extents. This waits only for one that the device computes, as does passing the array to a function.
     pub fn dim(&self) -> Result<D::Pattern> {
         let mut dim = D::zeros(self.0.ty.rank());
-        dim.slice_mut().copy_from_slice(&self.0.ty.shape);
+        dim.slice_mut().copy_from_slice(self.0.shape()?);
         Ok(dim.into_pattern())
     }
 
@@ -76,20 +77,21 @@ impl<T, D> Clone for DeviceArray<T, D> {
 
 impl<T, D> fmt::Debug for DeviceArray<T, D> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "DeviceArray({} on {})", self.0.ty, self.0.device)
+        let bound = if self.0.padding.is_some() { "at most " } else { "" };
+        write!(f, "DeviceArray({bound}{} on {})", self.0.ty, self.0.device)
     }
 }
 
 impl<T: Element, D: Dimension> Arg<Expr<T, D>> for DeviceArray<T, D> {
     fn lend<'a>(this: &'a Self, flat: &mut Flat<Leaf<'a>>) {
-        flat.leaves.push(Leaf::Device(this.0.clone()));
+        flat.leaves.push(Leaf::Device(this.0.as_argument()));
     }
 
     fn give<'a>(this: Self, flat: &mut Flat<Leaf<'a>>)
     where
         Self: 'a,
     {
-        flat.leaves.push(Leaf::Device(this.0));
+        flat.leaves.push(Leaf::Device(this.0.as_argument()));
     }
 }
 
@@ -100,7 +102,9 @@ pub(crate) fn with_rank<T, D: Dimension>(array: ArrayD<T>) -> Array<T, D> {
 
 /// A [`DeviceArray`] without its Rust types.
 pub struct Stored {
+    /// If it has padding, its real elements are the first in a buffer of this type.
     pub(crate) ty: ArrayType,
+    pub(crate) padding: Option<Box<Padding>>,
     contents: Contents,
     pub(crate) device: Device,
 }
@@ -126,19 +130,50 @@ impl DeviceData for Stored {
 impl Stored {
     /// An array of an OpenCL device, which has a buffer unless it is empty.
     pub(crate) fn in_buffer(device: &Device, ty: ArrayType, buffer: Option<Resident>) -> Arc<Stored> {
-        Arc::new(Stored { ty, contents: buffer.map_or(Contents::Empty, Contents::Resident), device: device.clone() })
+        Arc::new(Stored {
+            ty,
+            padding: None,
+            contents: buffer.map_or(Contents::Empty, Contents::Resident),
+            device: device.clone(),
+        })
     }
 
     /// An array of the interpreter.
     pub(crate) fn interpreted(device: &Device, array: HostArray) -> Arc<Stored> {
         let ty = array.ty();
         let contents = Contents::Interpreted { array, _held: device.counters().hold(ty.bytes()) };
-        Arc::new(Stored { ty, contents, device: device.clone() })
+        Arc::new(Stored { ty, padding: None, contents, device: device.clone() })
     }
 
     /// A result of the interpreter that gives `fault` to whoever reads it, as a device's would.
     pub(crate) fn spoiled(device: &Device, ty: ArrayType, fault: Error) -> Arc<Stored> {
-        Arc::new(Stored { ty, contents: Contents::Spoiled(fault), device: device.clone() })
+        Arc::new(Stored { ty, padding: None, contents: Contents::Spoiled(fault), device: device.clone() })
+    }
+
+    fn shape(&self) -> Result<&Shape> {
+        self.padding.as_ref().map_or(Ok(&self.ty.shape), |padding| padding.shape(&self.ty.shape))
+    }
+
+    /// The same array without padding, in the same buffer.
+    pub(crate) fn trimmed(self: &Arc<Self>) -> Result<Arc<Stored>> {
+        if self.padding.is_none() {
+            return Ok(self.clone());
+        }
+        let ty = ArrayType::new(self.ty.dtype, self.shape()?);
+        Ok(match &self.contents {
+            Contents::Interpreted { array, .. } => {
+                let real = with_dtype!(ty.dtype, T => {
+                    HostArray::new(layout::shaped(&ty.shape, array.as_slice::<T>()[..ty.len()].to_vec()))
+                });
+                Stored::interpreted(&self.device, real)
+            }
+            _ => Stored::in_buffer(&self.device, ty.clone(), self.resident().filter(|_| !ty.is_empty()).cloned()),
+        })
+    }
+
+    /// If its lengths were spoiled then so was it, and it takes the fault to whoever is given it.
+    fn as_argument(self: &Arc<Self>) -> Arc<Stored> {
+        self.trimmed().unwrap_or_else(|_| self.clone())
     }
 
     /// What stands behind a [`Leaf::Device`].

@@ -3,13 +3,13 @@
 use std::sync::{Arc, Mutex, OnceLock};
 
 use arraze_compiler::{
-    error::{ErrorKind, Result},
+    error::{Error, ErrorKind, Result},
     graph::{ArrayType, DType, Graph, HostArray, Op, Scalar},
     interpret::interpret,
     pipeline::{self, Optimised},
     plan::Passing,
     target::{Machine, Rewriting},
-    trace::Traced,
+    trace::{Sizing, Traced},
     transform::with_blame,
     tree::{Flat, Leaf, Structure},
 };
@@ -22,14 +22,16 @@ use crate::{
     cache::Cache,
     device::{Backend, offline},
     engine::{Engine, Executable, Input, Settings},
-    layout, lock,
+    layout::{self, Bytes},
+    lock,
+    sizing::{self, Results},
 };
 
 /// How many versions of one function are kept.
 const MAX_VERSIONS: usize = 256;
 
-/// Runs the user's function for arguments of this structure and these types.
-pub type Tracer<'a> = dyn Fn(&Structure, &[ArrayType]) -> Result<Traced> + 'a;
+/// Runs the user's function for arguments of this structure and these types, with these capacities.
+pub type Tracer<'a> = dyn Fn(&Structure, &[ArrayType], &[usize]) -> Result<Traced> + 'a;
 
 /// The compiled versions of one function.
 pub struct Dispatcher {
@@ -42,25 +44,40 @@ pub struct Dispatcher {
     executables: Versions<Executable>,
     /// The literals of the first version. Any other that a later one has depends on the arguments.
     first_literals: OnceLock<FxHashSet<Scalar>>,
+    /// What the latest call needed, and so the guess for the next.
+    capacities: Mutex<Vec<usize>>,
 }
 
 /// All that a version depends on.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct Key {
     structure: Structure,
     types: SmallVec<[ArrayType; 6]>,
     /// Empty for the interpreter, which is given row-major arrays.
     passing: SmallVec<[Passing; 6]>,
+    capacities: Vec<usize>,
+    /// If set, the version computes only the result of this number.
+    only: Option<usize>,
 }
 
 impl Key {
     fn new(structure: Structure, leaves: &[Leaf]) -> Key {
-        Key { structure, types: leaves.iter().map(Leaf::ty).collect(), passing: SmallVec::new() }
+        let types = leaves.iter().map(Leaf::ty).collect();
+        Key { structure, types, passing: SmallVec::new(), capacities: Vec::new(), only: None }
     }
 }
 
-/// For each key, the code and the structure of the tree that it returns.
-struct Versions<Code>(Mutex<Cache<Key, Arc<(Code, Structure)>>>);
+/// A function, compiled for one key.
+struct Version<Code> {
+    code: Code,
+    /// The structure of the tree that it returns.
+    structure: Structure,
+    sizing: Sizing,
+}
+
+struct Versions<Code>(Mutex<Cache<Key, Arc<Version<Code>>>>);
+
+type Compile<'a, Code> = &'a dyn Fn(&Key, &Graph) -> Result<Code>;
 
 impl<Code> Versions<Code> {
     fn new() -> Self {
@@ -68,12 +85,16 @@ impl<Code> Versions<Code> {
     }
 
     /// No lock is held while the user's function runs, since it may call this one. Threads that race each compile.
-    fn get(&self, key: Key, compile: impl FnOnce(&Key) -> Result<(Code, Structure)>) -> Result<Arc<(Code, Structure)>> {
-        if let Some(known) = lock(&self.0).get(&key) {
+    fn get(&self, key: &Key, trace: &Tracer, compile: Compile<Code>) -> Result<Arc<Version<Code>>> {
+        if let Some(known) = lock(&self.0).get(key) {
             return Ok(known);
         }
-        let version = Arc::new(compile(&key)?);
-        Ok(lock(&self.0).get_or_insert(key, version))
+        let Traced { mut graph, result, sizing } = trace(&key.structure, &key.types, &key.capacities)?;
+        if let Some(only) = key.only {
+            graph.set_results(graph.results().iter().copied().skip(only).take(1).collect());
+        }
+        let version = Arc::new(Version { code: compile(key, &graph)?, structure: result, sizing });
+        Ok(lock(&self.0).get_or_insert(key.clone(), version))
     }
 }
 
@@ -89,6 +110,7 @@ impl Dispatcher {
             interpreted,
             executables,
             first_literals: OnceLock::new(),
+            capacities: Mutex::default(),
         })
     }
 
@@ -105,10 +127,15 @@ impl Dispatcher {
     pub fn explain(&self, arguments: Flat<Leaf>, trace: &Tracer) -> Result<Explanation> {
         let types: Vec<_> = arguments.leaves.iter().map(Leaf::ty).collect();
         let passing: Vec<_> = arguments.leaves.iter().map(passing).collect();
-        let traced = trace(&arguments.structure, &types)?.graph;
+        let traced = trace(&arguments.structure, &types, &self.capacities())?.graph;
         let optimised = self.optimise(&traced)?;
         let plan = pipeline::compile(&optimised, &passing, &self.machine)?;
         Ok(Explanation::new(traced.pruned(), optimised, plan))
+    }
+
+    /// The capacities of the latest call.
+    pub fn capacities(&self) -> Vec<usize> {
+        lock(&self.capacities).clone()
     }
 
     fn optimise(&self, traced: &Graph) -> Result<Optimised> {
@@ -124,20 +151,46 @@ impl Dispatcher {
             key.passing.push(passing);
             inputs.push(input);
         }
-        let version = self.executables.get(key, |key| {
-            let Traced { graph, result } = trace(&key.structure, &key.types)?;
-            let optimised = self.optimise(&graph)?;
+        let compile = |key: &Key, graph: &Graph| {
+            let optimised = self.optimise(graph)?;
             let plan = pipeline::compile(&optimised, &key.passing, &self.machine)?;
             let literals = literals(&optimised.graph);
             let varying = &literals - self.first_literals.get_or_init(|| literals.clone());
-            let settings = Settings { level: self.level, machine: &self.machine, varying: &varying };
-            Ok((Executable::new(engine, plan, &settings)?, result))
-        })?;
-        let (executable, structure) = &*version;
-        let mut leaves = SmallVec::new();
-        executable
-            .run(engine, &mut inputs, |ty, buffer| leaves.push(Stored::in_buffer(&self.device, ty.clone(), buffer)))?;
-        Ok(Flat { leaves, structure: structure.clone() })
+            Executable::new(engine, plan, &Settings { level: self.level, machine: &self.machine, varying: &varying })
+        };
+        self.with_right_capacities(key, &mut |key| {
+            let version = self.executables.get(key, trace, &compile)?;
+            let mut results = Results::new();
+            let keep = |ty: &ArrayType, buffer| results.push(Stored::in_buffer(&self.device, ty.clone(), buffer));
+            if version.sizing.capacities.is_empty() {
+                version.code.run(engine, &mut inputs, keep)?;
+            } else {
+                version.code.run(engine, &mut inputs.iter().map(lend).collect::<Vec<_>>(), keep)?;
+            }
+            Ok((results, version))
+        })
+    }
+
+    /// Runs the function, and again for as long as it turns out to have been traced with the wrong capacities.
+    fn with_right_capacities<Code>(&self, mut key: Key, run: Run<Code>) -> Result<Flat<Arc<Stored>>> {
+        key.capacities = self.capacities();
+        let mut round = 0;
+        loop {
+            let (mut leaves, version) = run(&key)?;
+            let Version { structure, sizing, .. } = &*version;
+            // Each round settles one more demand, unless a custom kernel answers differently each time.
+            let is_wrong =
+                |needed: usize, given: usize| needed > given || needed < given && round <= sizing.capacities.len();
+            if let Some(needed) = needed_capacities(&key, &leaves, sizing, is_wrong, run)? {
+                lock(&self.capacities).clone_from(&needed);
+                (key.capacities, round) = (needed, round + 1);
+                continue;
+            }
+            if !sizing.is_fixed() {
+                sizing::attach_lengths(&mut leaves, sizing);
+            }
+            return Ok(Flat { leaves, structure: structure.clone() });
+        }
     }
 
     /// Turns a leaf into an input. What the leaf owned moves, so that it can be freed after its last use.
@@ -157,24 +210,68 @@ impl Dispatcher {
     }
 
     fn interpret(&self, arguments: Flat<Leaf>, trace: &Tracer) -> Result<Flat<Arc<Stored>>> {
-        let version = self.interpreted.get(Key::new(arguments.structure, &arguments.leaves), |key| {
-            let Traced { graph, result } = trace(&key.structure, &key.types)?;
-            Ok((self.optimise(&graph)?.graph, result))
-        })?;
-        let (graph, structure) = &*version;
+        let key = Key::new(arguments.structure, &arguments.leaves);
         let inputs = arguments.leaves.into_iter().map(|leaf| match leaf {
             Leaf::Number(value) => Ok(HostArray::from(value)),
             leaf => Stored::upload(&self.device, leaf)?.host_array(),
         });
-        let leaves = match inputs.collect::<Result<Vec<_>>>().and_then(|inputs| interpret(graph, &inputs)) {
-            Ok(results) => results.into_iter().map(|array| Stored::interpreted(&self.device, array)).collect(),
-            Err(error) if error.kind() == ErrorKind::Fault => {
-                let spoiled = |&id| Stored::spoiled(&self.device, graph[id].ty.clone(), error.clone());
-                graph.results().iter().map(spoiled).collect()
-            }
+        let inputs = inputs.collect::<Result<Vec<_>>>();
+        self.with_right_capacities(key, &mut |key| {
+            let version = self.interpreted.get(key, trace, &|_, graph| Ok(self.optimise(graph)?.graph))?;
+            let graph = &version.code;
+            let results = match inputs.as_ref().map_err(Error::clone).and_then(|inputs| interpret(graph, inputs)) {
+                Ok(results) => results.into_iter().map(|array| Stored::interpreted(&self.device, array)).collect(),
+                Err(error) if error.kind() == ErrorKind::Fault => {
+                    let spoiled = |&id| Stored::spoiled(&self.device, graph[id].ty.clone(), error.clone());
+                    graph.results().iter().map(spoiled).collect()
+                }
+                Err(error) => return Err(error),
+            };
+            Ok((results, version))
+        })
+    }
+}
+
+/// Finds or makes the version for a key, and runs it on the arguments of one call.
+type Run<'a, Code> = &'a mut dyn FnMut(&Key) -> Result<(Results, Arc<Version<Code>>)>;
+
+/// The capacities to try next, if those that gave `results` were wrong.
+fn needed_capacities<Code>(
+    key: &Key,
+    results: &Results,
+    sizing: &Sizing,
+    is_wrong: impl Fn(usize, usize) -> bool,
+    run: Run<Code>,
+) -> Result<Option<Vec<usize>>> {
+    let is_fault = |error: &Error| error.kind() == ErrorKind::Fault;
+    let (mut needed, mut is_spoiled) = (sizing.capacities.clone(), false);
+    for (demand, result) in sizing::demands(sizing).enumerate() {
+        let mut capacity = sizing::capacity(&results[result]);
+        if capacity.as_ref().is_err_and(is_fault) {
+            // The fault may come of too small a capacity. One in this demand alone cannot, as those before it are right.
+            is_spoiled = true;
+            capacity = sizing::capacity(&run(&Key { only: Some(result), ..key.clone() })?.0[0]);
+        }
+        match capacity {
+            Ok(capacity) if is_wrong(capacity, needed[demand]) => needed[demand] = capacity,
+            Ok(_) => continue,
+            Err(error) if is_fault(&error) => break,
             Err(error) => return Err(error),
-        };
-        Ok(Flat { leaves, structure: structure.clone() })
+        }
+        if is_spoiled {
+            break;
+        }
+    }
+    Ok((needed != sizing.capacities).then_some(needed))
+}
+
+/// An input for one of several runs.
+fn lend<'a>(input: &'a Input) -> Input<'a> {
+    match input {
+        Input::Nothing => Input::Nothing,
+        Input::Number(value) => Input::Number(*value),
+        Input::Resident(array) => Input::Resident(array.clone()),
+        Input::Host(bytes) => Input::Host(Bytes::Borrowed(bytes.as_slice())),
     }
 }
 

@@ -29,12 +29,12 @@ pub struct Jit<S> {
 
 /// [`Traceable`] without its bound on `S`, which would spread to every struct that holds a `Jit`.
 trait Function<S>: Send + Sync {
-    fn trace(&self, structure: &Structure, types: &[ArrayType], site: Site) -> Result<Traced>;
+    fn trace(&self, structure: &Structure, types: &[ArrayType], capacities: &[usize], site: Site) -> Result<Traced>;
 }
 
 impl<S: Signature, F: Traceable<S> + Send + Sync> Function<S> for F {
-    fn trace(&self, structure: &Structure, types: &[ArrayType], site: Site) -> Result<Traced> {
-        trace(self, structure, types, site)
+    fn trace(&self, structure: &Structure, types: &[ArrayType], capacities: &[usize], site: Site) -> Result<Traced> {
+        trace(self, structure, types, capacities, site)
     }
 }
 
@@ -50,11 +50,12 @@ impl<S: Signature> Jit<S> {
     /// Enqueues the function and returns its results, which are perhaps still being computed.
     ///
     /// Several arguments go in a tuple. It is done with borrowed ndarrays on return, and so may wait for the kernels
-    /// that read a large one; it never waits for an owned ndarray, a device array or a number.
+    /// that read a large one; it never waits for an owned ndarray, a device array or a number. A function that makes an array
+    /// whose length has no bound, as `expand` does, waits for that length.
     #[track_caller]
     pub fn call(&self, args: impl Arg<S::Params>) -> Result<OnDevice<S::Output>> {
         let site = Site::caller();
-        let trace = |structure: &_, types: &_| self.function.trace(structure, types, site);
+        let trace = |structure: &_, types: &_, capacities: &_| self.function.trace(structure, types, capacities, site);
         let arguments = tree::flatten(args);
         let results = if self.dispatcher.finite_check {
             self.call_checked(arguments, &trace)?
@@ -68,7 +69,8 @@ impl<S: Signature> Jit<S> {
     #[track_caller]
     pub fn explain(&self, args: impl Arg<S::Params>) -> Result<Explanation> {
         let site = Site::caller();
-        self.dispatcher.explain(tree::flatten(args), &|structure, types| self.function.trace(structure, types, site))
+        let trace = |structure: &_, types: &_, capacities: &_| self.function.trace(structure, types, capacities, site);
+        self.dispatcher.explain(tree::flatten(args), &trace)
     }
 
     /// The same function at another level of rewriting.
@@ -107,7 +109,7 @@ impl<S: Signature> Jit<S> {
     pub fn check_gradients(&self, args: impl Arg<S::Params>, order: usize) -> Result<()> {
         let (site, Flat { leaves, structure }) = (Site::caller(), tree::flatten(args));
         let types: Vec<_> = leaves.iter().map(Leaf::ty).collect();
-        let traced = self.function.trace(&structure, &types, site)?.graph;
+        let traced = self.function.trace(&structure, &types, &self.dispatcher.capacities(), site)?.graph;
         let arguments = leaves.into_iter().map(to_host_array).collect::<Result<Vec<_>>>()?;
         let names = &tree::parameter_names::<S>(&structure);
         Checker { level: self.dispatcher.level, names, site }.check(&traced, &arguments, order)
@@ -119,7 +121,8 @@ impl<S: Signature> Jit<S> {
         let mut results = self.dispatcher.call(arguments, trace)?;
         let last = results.leaves.pop().expect("a checked function has one more result");
         let Some(blame) = finite::read_blame(&last)? else { return Ok(results) };
-        let optimised = optimise(&trace(&structure, &types)?.graph, self.dispatcher.level)?;
+        let optimised =
+            optimise(&trace(&structure, &types, &self.dispatcher.capacities())?.graph, self.dispatcher.level)?;
         Err(finite::fault(blame, &optimised.graph, &tree::parameter_names::<S>(&structure)))
     }
 }

@@ -6,6 +6,7 @@ mod builds;
 mod calls;
 mod cases;
 mod devices;
+mod draws;
 mod dsl;
 mod errors;
 mod examples;

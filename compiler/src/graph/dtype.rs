@@ -157,6 +157,11 @@ impl Scalar {
         Scalar::from_f64(dtype, f64::INFINITY)
     }
 
+    /// The value that no other is sorted after: for floats, NaN.
+    pub fn sorts_last(dtype: DType) -> Scalar {
+        if dtype.is_float() { Scalar::from_f64(dtype, f64::NAN) } else { Scalar::highest(dtype) }
+    }
+
     /// Its type.
     pub fn dtype(self) -> DType {
         self.dtype

@@ -5,7 +5,7 @@ use ndarray::Dimension;
 use super::shape::within_limits;
 use crate::{
     graph::{Axes, Builder, Id, Op, Operands, Pointwise, Shape},
-    trace::{Element, Expr, Input, Mistake, Tracer, Value},
+    trace::{Element, Expr, Input, Length, Lengths, Mistake, Tracer, Value, bounds},
 };
 
 const RULE: &str = "shapes are aligned at their last axes, where two extents must be equal or one of them 1";
@@ -27,7 +27,7 @@ impl<T: Element, D: Dimension> Expr<T, D> {
             let x = t.input(self.value);
             let mut operands = Operands::from_elem(x.id, 1);
             for &other in others {
-                operands.push(stretch_to(t, other, &x.shape)?);
+                operands.push(stretch_to_lengths(t, other, &x.lengths())?);
             }
             t.add(Op::Pointwise(op), &operands)
         })
@@ -36,17 +36,25 @@ impl<T: Element, D: Dimension> Expr<T, D> {
 
 /// The operands, each repeated to the shape that they broadcast to.
 pub(crate) fn together<const N: usize>(t: &mut Tracer, operands: [Value; N]) -> Result<Operands, Mistake> {
-    let inputs = operands.map(|value| t.input(value));
-    let shape = common_shape(t, &inputs, 0)?;
+    let mut inputs = operands.map(|value| t.input(value));
+    let shape = common_shape(t, &mut inputs, 0)?;
     Ok(inputs.iter().map(|input| stretch(&mut t.builder(), input.id, &shape)).collect())
 }
 
 /// The shape that the inputs broadcast to, leaving out the last `ignored` axes of each.
-pub(crate) fn common_shape(t: &Tracer, inputs: &[Input], ignored: usize) -> Result<Shape, Mistake> {
+///
+/// Axes that meet a padded one are given its length, unless they are stretched.
+pub(crate) fn common_shape(t: &mut Tracer, inputs: &mut [Input], ignored: usize) -> Result<Shape, Mistake> {
     let rank = inputs.iter().map(Input::rank).max().unwrap_or(0);
+    if inputs.iter().any(Input::is_padded) {
+        for from_end in ignored + 1..=rank {
+            let axes = inputs.iter_mut().filter_map(|x| x.rank().checked_sub(from_end).map(|axis| (x, axis)));
+            t.unify(&mut axes.filter(|(x, axis)| x.shape[*axis] != 1).collect::<Vec<_>>());
+        }
+    }
     let mut shape = Shape::from_elem(1, rank - ignored);
     let mut clash = None;
-    for input in inputs {
+    for input in &*inputs {
         for (axis, &extent) in (rank - input.rank()..shape.len()).zip(&input.shape) {
             if shape[axis] == 1 {
                 shape[axis] = extent;
@@ -86,12 +94,23 @@ pub(crate) fn stretch(builder: &mut Builder, x: Id, shape: &[usize]) -> Id {
 
 /// `x` repeated to `shape`, if its own shape broadcasts to that.
 pub(crate) fn stretch_to(t: &mut Tracer, x: Value, shape: &[usize]) -> Result<Id, Mistake> {
-    let x = t.input(x);
+    stretch_to_lengths(t, x, &shape.iter().copied().map(Length::fixed).collect::<Lengths>())
+}
+
+/// As [`stretch_to`], for axes that may be padded.
+pub(crate) fn stretch_to_lengths(t: &mut Tracer, x: Value, lengths: &[Length]) -> Result<Id, Mistake> {
+    let (mut x, shape) = (t.input(x), &bounds(lengths)[..]);
     within_limits(t, shape)?;
+    for (axis, &length) in (0..x.rank()).rev().zip(lengths.iter().rev()) {
+        if x.shape[axis] != 1 && x.length(axis).actual.or(length.actual).is_some() {
+            x = t.fit(&x, axis, length);
+        }
+    }
     if x.rank() <= shape.len()
         && x.shape.iter().rev().zip(shape.iter().rev()).all(|(from, to)| from == to || *from == 1)
     {
-        return Ok(stretch(&mut t.builder(), x.id, shape));
+        let stretched = stretch(&mut t.builder(), x.id, shape);
+        return Ok(t.with_lengths(stretched, lengths));
     }
     let message = format!("cannot broadcast an operand of `{}`", t.operation());
     let hint = "shapes are aligned at their last axes, and only an extent of 1 can be stretched";

@@ -43,6 +43,10 @@ impl Call {
         Call { operation, site: Site::caller() }
     }
 
+    pub fn site(self) -> Site {
+        self.site
+    }
+
     pub fn inspect<R>(self, f: impl FnOnce(&mut Tracer) -> Result<R, Mistake>) -> Option<R> {
         inspect(self.operation, self.site, f)
     }

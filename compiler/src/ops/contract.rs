@@ -47,8 +47,9 @@ const COLUMN: u8 = 1;
 const INNER: u8 = 2;
 
 fn dot(t: &mut Tracer, left: Value, right: Value) -> Result<Id, Mistake> {
-    let (left, right) = (t.input(left), t.input(right));
+    let (mut left, mut right) = (t.input(left), t.input(right));
     let (rows, columns) = (left.rank() - 1, right.rank() - 1);
+    t.unify(&mut [(&mut left, rows), (&mut right, 0)]);
     require_inner_match(t, &left, &right, 0)
         .map_err(|mistake| mistake.with_shape(&[&left.shape[..rows], &right.shape[1..]].concat()))?;
     let labels = Contraction {
@@ -60,15 +61,18 @@ fn dot(t: &mut Tracer, left: Value, right: Value) -> Result<Id, Mistake> {
 }
 
 fn matmul(t: &mut Tracer, left: Value, right: Value) -> Result<Id, Mistake> {
-    let operands = [t.input(left), t.input(right)];
+    let mut operands = [t.input(left), t.input(right)];
     let [left, right] = &operands;
     if left.rank() < 2 || right.rank() < 2 {
         let mistake = t.mistake("`matmul` takes matrices", format!("{left} times {right}"), &[left, right]);
         return Err(mistake.with_hint("use `dot` for a vector, or give it a second axis with `insert_axis`"));
     }
-    let batch = common_shape(t, &operands, 2)?;
+    let batch = common_shape(t, &mut operands, 2)?;
+    let [left, right] = &mut operands;
+    let inner = [left.rank() - 1, right.rank() - 2];
+    t.unify(&mut [(left, inner[0]), (right, inner[1])]);
     let shape = [&batch[..], &[left.shape[left.rank() - 2], right.shape[right.rank() - 1]]].concat();
-    require_inner_match(t, left, right, right.rank() - 2).map_err(|mistake| mistake.with_shape(&shape))?;
+    require_inner_match(t, left, right, inner[1]).map_err(|mistake| mistake.with_shape(&shape))?;
 
     let (left_id, left) = labelled(t, left, &batch, [ROW, INNER]);
     let (right_id, right) = labelled(t, right, &batch, [INNER, COLUMN]);

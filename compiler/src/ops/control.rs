@@ -2,13 +2,12 @@
 
 use super::{
     Extent,
-    broadcast::stretch_to,
+    broadcast::{stretch_to_lengths, together},
     closure::{Call, Closure},
-    shape::within_limits,
 };
 use crate::{
-    graph::{ArrayType, Loop, RegionKind, Shape},
-    trace::{Expr0, Value},
+    graph::{ArrayType, Loop, RegionKind},
+    trace::{Expr0, Lengths, Value},
     tree::{Arrays, Flat, Structure, Tree, disassemble, reassemble},
 };
 
@@ -19,10 +18,11 @@ use crate::{
 pub fn iterate<S: Tree>(times: impl Into<Extent>, state: S, step: impl Fn(S) -> S) -> S {
     let (call, times, state) = (Call::of("iterate"), times.into(), disassemble(&state));
     let count = if times.known().is_none() { vec![times.cast::<i64>().value] } else { Vec::new() };
-    let (initial, body) = call
+    let (initial, body, lengths) = call
         .trace_step(&state, &[], &|leaves| (disassemble(&step(reassemble(&state.structure, leaves))), Flat::default()));
     let looping = Loop { len: times.known(), counted: !count.is_empty(), ..Loop::carrying(initial.len()) };
-    reassemble(&state.structure, call.region(RegionKind::Loop(looping), &body, [&initial, &count], &body.results))
+    let last = call.region(RegionKind::Loop(looping), &body, [&initial, &count], &body.results);
+    reassemble(&state.structure, call.padded(last, &lengths))
 }
 
 /// Applies `step` while `test` holds. Derivatives go through the steps that were taken.
@@ -31,7 +31,7 @@ pub fn iterate<S: Tree>(times: impl Into<Extent>, state: S, step: impl Fn(S) -> 
 #[track_caller]
 pub fn while_loop<S: Tree>(state: S, test: impl Fn(S) -> Expr0<bool>, step: impl Fn(S) -> S) -> S {
     let (call, state) = (Call::of("while_loop"), disassemble(&state));
-    let (initial, mut both) = call.trace_step(&state, &[], &|leaves| {
+    let (initial, mut both, lengths) = call.trace_step(&state, &[], &|leaves| {
         let state: S = reassemble(&state.structure, leaves);
         let goes_on = disassemble(&test(state.clone()));
         (disassemble(&step(state)), goes_on)
@@ -40,7 +40,7 @@ pub fn while_loop<S: Tree>(state: S, test: impl Fn(S) -> Expr0<bool>, step: impl
     both.body = body;
     let looping = Loop { test: Some(test), ..Loop::carrying(initial.len()) };
     let last = call.region(RegionKind::Loop(looping), &both, [&initial, &[]], &both.results[..initial.len()]);
-    reassemble(&state.structure, last)
+    reassemble(&state.structure, call.padded(last, &lengths))
 }
 
 /// Applies `step` to the state and each row in turn. Fold over `arange(n)` for a loop with a counter.
@@ -84,57 +84,77 @@ type Step<'a> = &'a dyn Fn(Vec<Value>) -> (Flat<Value>, Flat<Value>);
 
 impl Call {
     fn fold(self, rows: &[Value], state: &Flat<Value>, step: Step) -> (Vec<Value>, Flat<Value>) {
-        let len = self.count_rows(rows).unwrap_or(1);
-        let (initial, body) = self.trace_step(state, &self.row_types(rows), step);
+        let (rows, length) = self.stored_rows(rows);
+        let row: Vec<_> = self.row_types(&rows.values).into_iter().zip(rows.row_lengths()).collect();
+        let (initial, body, mut lengths) = self.trace_step(state, &row, step);
         let mut outputs = body.results.clone();
-        outputs[initial.len()..].iter_mut().for_each(|ty| ty.shape.insert(0, len));
-        let looping = Loop { len: Some(len), ..Loop::carrying(initial.len()) };
-        let mut last = self.region(RegionKind::Loop(looping), &body, [&[&initial, rows].concat(), &[]], &outputs);
+        outputs[initial.len()..].iter_mut().for_each(|ty| ty.shape.insert(0, length.bound));
+        lengths[initial.len()..].iter_mut().for_each(|lengths| lengths.insert(0, length));
+        let count = self.record(&[], |_| Ok(length.actual.into_iter().collect()));
+        let looping = Loop { len: Some(length.bound), counted: !count.is_empty(), ..Loop::carrying(initial.len()) };
+        let last =
+            self.region(RegionKind::Loop(looping), &body, [&[initial.clone(), rows.values].concat(), &count], &outputs);
+        let mut last = self.padded(last, &lengths);
         let stacks = last.split_off(initial.len());
         (last, Flat { leaves: stacks.into(), structure: body.structure })
     }
 
     /// The first state and the body, traced again with a wider state for as long as the step widens it.
     ///
-    /// The closure's structure is that of the step's second tree.
-    fn trace_step(self, state: &Flat<Value>, row: &[ArrayType], step: Step) -> (Vec<Value>, Closure) {
-        let mut types = self.types(&state.leaves);
+    /// The closure's structure is that of the step's second tree. The lengths are those of all its results.
+    fn trace_step(
+        self,
+        state: &Flat<Value>,
+        row: &[(ArrayType, Lengths)],
+        step: Step,
+    ) -> (Vec<Value>, Closure, Vec<Lengths>) {
+        let carried = state.leaves.len();
+        let given = self.types(&state.leaves).into_iter().zip(self.stored(&state.leaves).lengths);
+        let (mut types, mut lengths): (Vec<_>, Vec<_>) = given.chain(row.iter().cloned()).unzip();
+        let padding =
+            |lengths: &[Lengths]| -> Vec<_> { lengths.iter().flatten().map(|one| one.actual.is_some()).collect() };
         loop {
-            let body = self.trace(&[&types, row].concat(), 0, &|leaves| {
-                let before = leaves[..types.len()].to_vec();
+            let (body, next) = self.trace_padded(&types, &lengths, 0, &|leaves| {
+                let before = leaves[..carried].to_vec();
                 let (next, more) = step(leaves);
                 let next = self.widen(&before, &state.structure, &next).unwrap_or(before);
                 Flat { leaves: next.into_iter().chain(more.leaves).collect(), structure: more.structure }
             });
-            if body.results[..types.len()] == types {
-                return (self.stretch_each(&state.leaves, &types), body);
+            if body.results[..carried] == types[..carried] && padding(&next[..carried]) == padding(&lengths[..carried])
+            {
+                let first = self.stretch_each(&state.leaves, &types[..carried], &next);
+                return (self.stored_like(&first, &next), body, next);
             }
-            types = body.results[..types.len()].to_vec();
+            types[..carried].clone_from_slice(&body.results[..carried]);
+            lengths[..carried].clone_from_slice(&next[..carried]);
         }
     }
 
     /// `next`, broadcast to the shapes that it has in common with the state `before`.
     fn widen(self, before: &[Value], structure: &Structure, next: &Flat<Value>) -> Option<Vec<Value>> {
-        let types = self.inspect(|t| {
+        self.inspect(|t| {
             let message = format!("the step of `{}` changes the shape of its state", t.operation());
             if next.structure != *structure {
                 return Err(t.mistake(message, "a `Vec` in it changes its length", &[]));
             }
-            let common = |(&before, &after): (&Value, &Value)| {
-                let (before, after) = (t.input(before), t.input(after));
-                let shape = broadcast_together(&before.shape, &after.shape).ok_or_else(|| {
+            let widened = |(&before, &after): (&Value, &Value)| {
+                let both = together(t, [before, after]).map_err(|_| {
+                    let (before, after) = (t.input(before), t.input(after));
                     let hint = "the state may only grow by broadcasting; `fold_map` collects a row at each step";
                     t.mistake(&message, format!("{before} becomes {after}"), &[&after]).with_hint(hint)
                 })?;
-                within_limits(t, &shape).map(|()| ArrayType { dtype: after.dtype(), shape })
+                let lengths = t.operand(both[0]).lengths();
+                let next = t.with_lengths(both[1], &lengths);
+                Ok(t.value(next))
             };
-            before.iter().zip(&next.leaves).map(common).collect::<Result<Vec<_>, _>>()
-        })?;
-        Some(self.stretch_each(&next.leaves, &types))
+            before.iter().zip(&next.leaves).map(widened).collect()
+        })
     }
 
-    fn stretch_each(self, values: &[Value], types: &[ArrayType]) -> Vec<Value> {
-        self.record(types, |t| values.iter().zip(types).map(|(&value, ty)| stretch_to(t, value, &ty.shape)).collect())
+    fn stretch_each(self, values: &[Value], types: &[ArrayType], lengths: &[Lengths]) -> Vec<Value> {
+        self.record(types, |t| {
+            values.iter().zip(lengths).map(|(&value, to)| stretch_to_lengths(t, value, to)).collect()
+        })
     }
 
     /// Both sides are traced in one scope, so that they have the same captures.
@@ -160,13 +180,4 @@ impl Call {
         let leaves = self.region(RegionKind::Cond(otherwise), &both, [&[], &[test]], &both.results[..count]);
         Flat { leaves: leaves.into(), structure: both.structure }
     }
-}
-
-fn broadcast_together(a: &[usize], b: &[usize]) -> Option<Shape> {
-    let extent = |shape: &[usize], from_end: usize| shape.iter().rev().nth(from_end).copied().unwrap_or(1);
-    let common = |from_end| match (extent(a, from_end), extent(b, from_end)) {
-        (1, other) | (other, 1) => Some(other),
-        (a, b) => (a == b).then_some(a),
-    };
-    (0..a.len().max(b.len())).rev().map(common).collect()
 }

@@ -3,8 +3,8 @@
 use ndarray::{ArrayRef, Axis, Dimension, Ix0};
 
 use super::{
-    broadcast::{stretch, stretch_to},
-    shape::{Extent, IntoShape, size, within_limits},
+    broadcast::{stretch, stretch_to_lengths},
+    shape::{Extent, IntoShape, within_limits},
 };
 use crate::{
     graph::{DType, HostArray, Id, Op, Pointwise, Scalar},
@@ -41,14 +41,16 @@ pub fn constant<T: Element, D: Dimension>(array: &ArrayRef<T, D>) -> Expr<T, D> 
 /// `0, 1, .., len - 1`.
 #[track_caller]
 pub fn arange(len: impl Into<Extent>) -> Expr1<i32> {
-    let len = len.into().len;
+    let len = len.into();
     Expr::record("arange", |t| {
+        let length = len.length(t)?;
+        let len = length.bound;
         if i32::try_from(len.saturating_sub(1)).is_err() {
             let mistake = t.mistake("`arange` would overflow `i32`", format!("the length is {len}"), &[]);
             return Err(mistake.with_hint("indices and counts that arraze makes are `i32`").with_shape(&[len]));
         }
-        let positions = t.add(Op::Iota(len), &[])?;
-        Ok(t.builder().apply(Pointwise::Cast(DType::I32), &[positions]))
+        let positions = t.builder().positions(&[len], 0, DType::I32);
+        Ok(t.with_lengths(positions, &[length]))
     })
 }
 
@@ -62,8 +64,11 @@ impl<T: Element, D: Dimension> Expr<T, D> {
     /// `value`, of any element type, repeated to this array's shape.
     #[track_caller]
     pub fn full_like<U: Element>(self, value: impl Operand<U>) -> Expr<U, D> {
-        let (shape, value) = (self.value.ty().shape, Operand::to_value(value));
-        Expr::record("full_like", |t| stretch_to(t, value, &shape))
+        let value = Operand::to_value(value);
+        Expr::record("full_like", |t| {
+            let lengths = t.input(self.value).lengths();
+            stretch_to_lengths(t, value, &lengths)
+        })
     }
 
     /// Repeats the array to a shape.
@@ -74,8 +79,11 @@ impl<T: Element, D: Dimension> Expr<T, D> {
 
     #[track_caller]
     fn filled(operation: &'static str, shape: impl IntoShape<D>, value: Value) -> Self {
-        let shape = IntoShape::extents(shape).0;
-        Expr::record(operation, |t| stretch_to(t, value, &shape))
+        let shape = IntoShape::extents(shape);
+        Expr::record(operation, |t| {
+            let lengths = shape.lengths(t)?;
+            stretch_to_lengths(t, value, &lengths)
+        })
     }
 }
 
@@ -106,9 +114,9 @@ fn linspace(t: &mut Tracer, start: Value, end: Value, len: usize) -> Result<Id, 
     within_limits(t, &[len])?;
     let (start, end) = (t.input(start), t.input(end));
     let steps = len.saturating_sub(1).max(1);
-    let (divisor, last) = (size(t, start.dtype(), steps, &[]), size(t, DType::I64, steps, &[len]));
 
     let mut b = t.builder();
+    let (divisor, last) = (b.size(&[], start.dtype(), steps), b.size(&[len], DType::I64, steps));
     let width = b.apply(Pointwise::Sub, &[end.id, start.id]);
     let step = b.apply(Pointwise::Div, &[width, divisor]);
     let [first, step, end] = [start.id, step, end.id].map(|number| b.broadcast(number, &[len], &[]));

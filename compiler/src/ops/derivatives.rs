@@ -4,11 +4,12 @@ use ndarray::{DimAdd, Dimension};
 
 use super::{
     closure::{Call, Closure, on_leaves},
+    padded_closure::is_padded,
     shape::within_limits,
 };
 use crate::{
     graph::{ArrayType, Axes, DType, Op, Pointwise, RegionKind, Scalar, View},
-    trace::{Expr, Expr0, Float, Tracer, Value},
+    trace::{Expr, Expr0, Float, Lengths, Tracer, Value},
     tree::{Differentiable, Flat, Tree, disassemble, reassemble},
 };
 
@@ -123,12 +124,15 @@ struct Differentiand {
     closure: Closure,
     point: Vec<Value>,
     types: Vec<ArrayType>,
+    /// Those of the point's axes, and of the value's.
+    lengths: [Vec<Lengths>; 2],
 }
 
 impl Differentiand {
     fn new(call: Call, point: &[Value], f: &dyn Fn(Vec<Value>) -> Flat<Value>) -> Differentiand {
-        let types = call.types(point);
-        Differentiand { call, closure: call.trace(&types, REACH, f), point: point.to_vec(), types }
+        let (types, point) = (call.types(point), call.stored(point));
+        let (closure, results) = call.trace_padded(&types, &point.lengths, REACH, f);
+        Differentiand { call, closure, point: point.values, types, lengths: [point.lengths, results] }
     }
 
     /// The gradient of `f`, as a function to differentiate again.
@@ -140,15 +144,21 @@ impl Differentiand {
     }
 
     fn value(&self) -> Vec<Value> {
-        self.call.region(RegionKind::Call, &self.closure, [&self.point, &[]], &self.closure.results)
+        let value = self.call.region(RegionKind::Call, &self.closure, [&self.point, &[]], &self.closure.results);
+        self.call.padded(value, &self.lengths[1])
     }
 
     fn forward(&self, tangents: &[Value]) -> Vec<Value> {
-        self.call.region(RegionKind::Jvp, &self.closure, [&self.point, tangents], &self.closure.results)
+        let tangents = self.call.stored_like(tangents, &self.lengths[0]);
+        let tangents =
+            self.call.region(RegionKind::Jvp, &self.closure, [&self.point, &tangents], &self.closure.results);
+        self.call.padded(tangents, &self.lengths[1])
     }
 
     fn reverse(&self, cotangents: &[Value]) -> Vec<Value> {
-        self.call.region(RegionKind::Vjp, &self.closure, [&self.point, cotangents], &self.types)
+        let cotangents = self.call.stored_like(cotangents, &self.lengths[1]);
+        let cotangents = self.call.region(RegionKind::Vjp, &self.closure, [&self.point, &cotangents], &self.types);
+        self.call.padded(cotangents, &self.lengths[0])
     }
 
     fn gradient(&self, loss: DType) -> Vec<Value> {
@@ -167,6 +177,9 @@ impl Differentiand {
         });
         let jacobian = [ArrayType::new(x.dtype, &[&y.shape[..], &x.shape].concat())];
         let arranged = self.call.record(&jacobian, |t| {
+            if self.lengths.iter().any(|side| is_padded(side)) {
+                return Err(t.refuse_padding(None));
+            }
             let rows = t.input(rows.leaves[0]);
             let order: Axes = if forward { (1..rows.rank()).chain([0]).collect() } else { (0..rows.rank()).collect() };
             let rows = t.builder().permute(rows.id, &order);

@@ -34,8 +34,8 @@ impl<T: Element, D: Dimension> Expr<T, D> {
             let b = &mut t.builder();
             let found = or_zeros(b, &x, &[], &shape, |b| b.at(x.id, &indices));
             let fill = b.full(&shape, Scalar::new(fill));
-            Ok(indices.iter().zip(&x.shape).fold(found, |found, (&index, &len)| {
-                let is_inside = b.in_range(index, len);
+            Ok(indices.iter().zip(x.lengths()).fold(found, |found, (&index, length)| {
+                let is_inside = length.contains(b, index);
                 b.apply(Pointwise::Select, &[is_inside, found, fill])
             }))
         })
@@ -63,7 +63,7 @@ impl<T: Element, D: RemoveAxis> Expr<T, D> {
             let shape = replaced(t, &x, axis, &indices.shape)?;
             let b = &mut t.builder();
             let found = or_zeros(b, &x, &[], &shape, |b| b.take(x.id, axis, indices.id));
-            let is_inside = b.in_range(indices.id, x.shape[axis]);
+            let is_inside = x.length(axis).contains(b, indices.id);
             let choice = [b.broadcast(is_inside, &shape, &[axis]), found, b.full(&shape, Scalar::new(fill))];
             Ok(b.apply(Pointwise::Select, &choice))
         })
@@ -95,7 +95,9 @@ impl<T: Number> Expr1<T> {
                     .with_hint("indices and counts that arraze makes are `i32`")
                     .with_shape(&values.shape));
             }
-            Ok(t.builder().count_less(sorted.id, values.id))
+            let sorted = t.padded(sorted.id).filled(&mut t.builder(), [0], Scalar::sorts_last(T::DTYPE));
+            let counts = t.builder().count_less(sorted, values.id);
+            Ok(t.with_lengths(counts, &values.lengths()))
         })
     }
 }
@@ -143,8 +145,13 @@ fn or_zeros(b: &mut Builder, x: &Input, indices: &[Id], shape: &[usize], read: i
 }
 
 fn take_along_axis(t: &mut Tracer, x: Value, axis: Axis, indices: Value) -> Result<Id, Mistake> {
-    let (x, indices) = (t.input(x), t.input(indices));
+    let (mut x, mut indices) = (t.input(x), t.input(indices));
     let axis = axis_of(t, &x, axis)?;
+    for other in (0..x.rank().min(indices.rank())).filter(|&other| other != axis) {
+        if x.shape[other] != 1 && indices.shape[other] != 1 {
+            t.unify(&mut [(&mut x, other), (&mut indices, other)]);
+        }
+    }
     let agree = |other: usize| {
         other == axis || x.shape[other] == indices.shape[other] || x.shape[other] == 1 || indices.shape[other] == 1
     };
@@ -167,7 +174,7 @@ fn take_along_axis(t: &mut Tracer, x: Value, axis: Axis, indices: Value) -> Resu
 
 /// Copies of an axis of `len`, laid end to end and cut into rows of `len + 1`, are each shifted by one more.
 fn windows(t: &mut Tracer, x: Value, axis: Axis, size: usize) -> Result<Id, Mistake> {
-    let x = t.input(x);
+    let x = t.unpadded(x)?;
     let axis = axis_of(t, &x, axis)?;
     let len = x.shape[axis];
     if !(1..=len).contains(&size) {

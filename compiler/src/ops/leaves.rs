@@ -2,10 +2,14 @@
 
 use std::array;
 
-use super::{reshape::join, slice::Part};
+use super::{
+    reshape::{flatten, join},
+    shape::within_limits,
+    slice::Part,
+};
 use crate::{
     graph::{Range, Scalar, Site},
-    trace::{Element, Expr, Expr1, ExprD, Mistake, Tracer, Value, inspect, record},
+    trace::{Element, Expr, Expr1, ExprD, Length, Mistake, Tracer, Value, inspect, record},
     tree::{Flat, Tree, TreeOf, disassemble, reassemble},
 };
 
@@ -17,7 +21,8 @@ pub fn zeros_like<X: Tree>(tree: X) -> X {
     let zeros = leaves.into_iter().map(|leaf| {
         record("zeros_like", site, leaf.kind(), &mut |t| {
             let like = t.input(leaf);
-            Ok(t.builder().full(&like.shape, Scalar::zero(like.dtype())))
+            let zeros = t.builder().full(&like.shape, Scalar::zero(like.dtype()));
+            Ok(t.with_lengths(zeros, &like.lengths()))
         })
     });
     reassemble(&structure, zeros)
@@ -71,11 +76,7 @@ pub fn ravel<T: Element>(tree: impl TreeOf<T>) -> Expr1<T> {
         if leaves.is_empty() {
             return Ok(t.builder().full(&[0], Scalar::zero(T::DTYPE)));
         }
-        let flatten = |&leaf: &Value| {
-            let x = t.input(leaf);
-            t.builder().reshape(x.id, &[x.shape.iter().product()])
-        };
-        let vectors: Vec<_> = leaves.iter().map(flatten).collect();
+        let vectors: Vec<_> = leaves.iter().map(|&leaf| flatten(t, leaf)).collect();
         join(t, 0, &vectors)
     })
 }
@@ -91,9 +92,13 @@ pub fn unravel<T: Element, X: TreeOf<T>>(elements: Expr1<T>, like: X) -> X {
 }
 
 fn cut(t: &mut Tracer, elements: Value, like: &[Value]) -> Result<Vec<Value>, Mistake> {
-    let elements = t.input(elements);
-    let shapes: Vec<_> = like.iter().map(|&leaf| t.input(leaf).shape).collect();
+    let mut elements = t.input(elements);
+    let shapes = like.iter().map(|&leaf| t.unpadded(leaf).map(|leaf| leaf.shape)).collect::<Result<Vec<_>, _>>()?;
     let total = shapes.iter().map(|shape| shape.iter().product()).fold(0, usize::saturating_add);
+    if elements.is_padded() {
+        within_limits(t, &[total])?;
+        elements = t.fit(&elements, 0, Length::fixed(total));
+    }
     if total != elements.shape[0] {
         let label = format!("{elements} for a tree of {total} elements");
         return Err(t.mistake("`unravel` needs one number for each element of the tree", label, &[&elements]));

@@ -2,7 +2,7 @@
 
 use ndarray::{Dim, Dimension};
 
-use super::{shape::within_limits, slice::Part};
+use super::{padded, shape::within_limits, slice::Part};
 use crate::{
     graph::{Id, Op, PadMode, Range, Scalar, Shape, View},
     trace::{Element, Expr, Input, Mistake, Tracer},
@@ -74,6 +74,20 @@ where
 }
 
 fn pad(t: &mut Tracer, x: &Input, widths: &[[usize; 2]], outside: Outside) -> Result<Id, Mistake> {
+    let mut x = x.clone();
+    let mut widths = widths.to_vec();
+    for (axis, width) in widths.iter_mut().enumerate().filter(|(_, width)| **width != [0, 0]) {
+        if x.length(axis).actual.is_some() {
+            let [before, after] = std::mem::take(width);
+            let grown =
+                padded::shifted(t, &x, axis, (before as isize).wrapping_neg(), before.saturating_add(after), outside)?;
+            x = t.instead_of(&x, grown);
+        }
+    }
+    pad_fixed_axes(t, &x, &widths, outside)
+}
+
+fn pad_fixed_axes(t: &mut Tracer, x: &Input, widths: &[[usize; 2]], outside: Outside) -> Result<Id, Mistake> {
     let axes = || x.shape.iter().copied().zip(widths.iter().copied());
     let shape: Shape = axes().map(|(len, [before, after])| len.saturating_add(before).saturating_add(after)).collect();
     within_limits(t, &shape)?;
@@ -101,9 +115,16 @@ pub(super) fn shift(t: &mut Tracer, x: &Input, offsets: &[isize], outside: Outsi
     if x.shape.contains(&0) {
         return Ok(x.id);
     }
+    let (mut x, mut offsets) = (x.clone(), offsets.to_vec());
+    for (axis, offset) in offsets.iter_mut().enumerate().filter(|(_, offset)| **offset != 0) {
+        if x.length(axis).actual.is_some() {
+            let moved = padded::shifted(t, &x, axis, std::mem::take(offset), 0, outside)?;
+            x = t.instead_of(&x, moved);
+        }
+    }
     let offsets = offsets.iter().zip(&x.shape).map(|(&offset, &len)| outside.equivalent(offset, len));
     let widths: Vec<_> = offsets.map(|offset| [offset.min(0), offset.max(0)].map(isize::unsigned_abs)).collect();
-    let padded = pad(t, x, &widths, outside)?;
+    let padded = pad_fixed_axes(t, &x, &widths, outside)?;
     let window = Part::new(widths.iter().zip(&x.shape).map(|(&[_, after], &len)| Range::new(after, len)));
     Ok(window.read(&mut t.builder(), padded))
 }

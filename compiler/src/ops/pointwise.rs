@@ -156,7 +156,8 @@ impl<T: Float, D: Dimension> Expr<T, D> {
     pub fn powi(self, n: i32) -> Self {
         Expr::record("powi", |t| {
             let x = t.input(self.value);
-            Ok(powi(&mut t.builder(), x.id, n))
+            let power = powi(&mut t.builder(), x.id, n);
+            Ok(t.with_lengths(power, &x.lengths()))
         })
     }
 

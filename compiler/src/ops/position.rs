@@ -74,9 +74,14 @@ pub(super) fn out_of_range(t: &Tracer, label: String) -> Fault {
 
 /// `indices`, but a fault unless all are positions along this axis of `x`.
 pub(super) fn checked(t: &mut Tracer, x: &Input, axis: usize, indices: Id) -> Id {
-    let fault = out_of_range(t, format!("axis {axis} of {x} has the positions `0..{}`", x.shape[axis]));
+    let length = x.length(axis);
+    let label = match length.actual {
+        None => format!("axis {axis} of {x} has the positions `0..{}`", length.bound),
+        Some(_) => format!("axis {axis} of {x} turned out too short"),
+    };
+    let fault = out_of_range(t, label);
     let mut b = t.builder();
-    let is_inside = b.in_range(indices, x.shape[axis]);
+    let is_inside = length.contains(&mut b, indices);
     b.check(indices, is_inside, fault)
 }
 
@@ -94,18 +99,18 @@ pub(super) fn listed(
     for (axis, &place) in places.iter().enumerate() {
         indices.push(match place {
             Place::Computed(value) => t.input(value),
-            Place::Fixed(index) if is_strict && index >= x.shape[axis] => {
+            Place::Fixed(index) if is_strict && index >= x.shape[axis] && x.length(axis).actual.is_none() => {
                 return Err(slice::out_of_range(t, x, axis, format!("index {index}")).with_shape(&[]));
             }
             Place::Fixed(index) => {
                 let index = t.builder().size(&[], DType::U64, index);
-                t.input(t.value(index))
+                t.operand(index)
             }
         });
     }
-    let shape = common_shape(t, &indices, 0)?;
+    let shape = common_shape(t, &mut indices, 0)?;
     let stretched = indices.iter().zip(places).enumerate().map(|(axis, (index, place))| {
-        let needs_check = is_strict && matches!(place, Place::Computed(_));
+        let needs_check = is_strict && (matches!(place, Place::Computed(_)) || x.length(axis).actual.is_some());
         let index = if needs_check { checked(t, x, axis, index.id) } else { index.id };
         stretch(&mut t.builder(), index, &shape)
     });

@@ -2,10 +2,10 @@
 
 use ndarray::{Axis, Dimension, RemoveAxis};
 
-use super::shape::{axis_of, size};
+use super::shape::axis_of;
 use crate::{
     graph::{Axes, DType, Id, Pointwise, Reducer, Scalar, Shape},
-    trace::{Expr, Expr0, Float, Input, Mistake, Number, Tracer, Value},
+    trace::{Expr, Expr0, Float, Input, Length, Lengths, Mistake, Number, Tracer, Value},
 };
 
 /// A rank from which `N` axes can be removed, for `N` from 1 to 6.
@@ -164,8 +164,11 @@ impl Lanes {
 
     fn average(&self, t: &mut Tracer, values: Id, ddof: usize) -> Id {
         let sum = self.reduce(t, Reducer::Sum, values);
-        let divisor = size(t, self.x.dtype(), self.len().saturating_sub(ddof), &self.result_shape());
-        t.builder().apply(Pointwise::Div, &[sum, divisor])
+        let b = &mut t.builder();
+        let count = Length::product(b, &self.axes.iter().map(|&axis| self.x.length(axis)).collect::<Lengths>());
+        let divisor = count.less(b, ddof).number(b, self.x.dtype());
+        let divisor = b.lead(divisor, &self.result_shape());
+        b.apply(Pointwise::Div, &[sum, divisor])
     }
 
     /// Two passes, since the mean of the squares less the square of the mean cancels away the answer.

@@ -2,24 +2,27 @@
 
 use ndarray::{Axis, Dimension, IntoDimension, RemoveAxis};
 
-use super::shape::{IntoShape, axis_of, with_new_axis, within_limits};
+use super::shape::{IntoShape, axis_of, with_new_axis};
 use crate::{
-    graph::{Axes, Id, Op},
-    trace::{Element, Expr, Expr1, ExprD, Input, Mistake, Tracer, Value},
+    graph::{Axes, Id, Op, Pointwise, position_type},
+    trace::{Element, Expr, Expr1, ExprD, Input, Length, Mistake, Padded, Tracer, Value, bounds, check_equal, resize},
 };
 
 impl<T: Element, D: Dimension> Expr<T, D> {
     /// The same elements, in row-major order, in another shape.
     #[track_caller]
     pub fn reshape<E: Dimension>(self, shape: impl IntoShape<E>) -> Expr<T, E> {
-        let shape = IntoShape::extents(shape).0;
-        Expr::record("reshape", |t| reshape(t, self.value, &shape))
+        let shape = IntoShape::extents(shape);
+        Expr::record("reshape", |t| {
+            let (x, lengths) = (t.input(self.value), shape.lengths(t)?);
+            reshape(t, &x, &lengths)
+        })
     }
 
     /// The elements in row-major order.
     #[track_caller]
     pub fn flatten(self) -> Expr1<T> {
-        self.reshape(self.len())
+        Expr::record("flatten", |t| Ok(flatten(t, self.value)))
     }
 
     /// Forgets the rank.
@@ -68,16 +71,47 @@ impl<T: Element, D: Dimension> Expr<T, D> {
     }
 }
 
-fn reshape(t: &mut Tracer, x: Value, shape: &[usize]) -> Result<Id, Mistake> {
+pub(super) fn flatten(t: &mut Tracer, x: Value) -> Id {
     let x = t.input(x);
-    within_limits(t, shape)?;
+    let flat = t.padded(x.id).flattened(&mut t.builder());
+    t.enter(flat)
+}
+
+pub(super) fn reshape(t: &mut Tracer, x: &Input, lengths: &[Length]) -> Result<Id, Mistake> {
+    if x.is_padded() || lengths.iter().any(|length| length.actual.is_some()) {
+        return Ok(reshape_padded(t, x, lengths));
+    }
+    let shape = &bounds(lengths)[..];
     let [has, needs]: [usize; 2] = [&x.shape[..], shape].map(|shape| shape.iter().product());
     if has != needs {
         let label = format!("{x} to {shape:?}: {has} against {needs}");
-        let mistake = t.mistake("`reshape` cannot change the number of elements", label, &[&x]);
+        let mistake = t.mistake("`reshape` cannot change the number of elements", label, &[x]);
         return Err(mistake.with_hint("`broadcast` repeats elements, and `slice` drops them").with_shape(shape));
     }
     Ok(t.builder().reshape(x.id, shape))
+}
+
+/// Lays the real elements end to end, checks their number on the device, and deals them out again.
+fn reshape_padded(t: &mut Tracer, x: &Input, lengths: &[Length]) -> Id {
+    let (x, operation, shape) = (t.padded(x.id), t.operation(), bounds(lengths));
+    let b = &mut t.builder();
+    let (flat, total) = (x.flattened(b), Length::product(b, lengths));
+    let elements = resize(b, flat.array, 0, total.bound);
+    let elements = check_equal(b, elements, [flat.lengths[0], total], operation);
+    let array = if total.bound == 0 || lengths.iter().skip(1).all(|length| length.actual.is_none()) {
+        b.reshape(elements, &shape)
+    } else {
+        let dtype = position_type(total.bound);
+        let first = b.positions(&shape, 0, dtype);
+        let offsets = lengths.iter().enumerate().skip(1).fold(first, |outer, (axis, length)| {
+            let len = length.number(b, dtype);
+            let factors = [outer, b.lead(len, &shape)];
+            let terms = [b.apply(Pointwise::Mul, &factors), b.positions(&shape, axis, dtype)];
+            b.apply(Pointwise::Add, &terms)
+        });
+        b.at(elements, &[offsets])
+    };
+    t.enter(Padded { array, lengths: lengths.into() })
 }
 
 fn permute(t: &mut Tracer, x: Value, axes: &[usize]) -> Result<Id, Mistake> {
@@ -94,9 +128,9 @@ fn permute(t: &mut Tracer, x: Value, axes: &[usize]) -> Result<Id, Mistake> {
 pub fn concatenate<T: Element, D: RemoveAxis>(axis: Axis, parts: impl IntoIterator<Item = Expr<T, D>>) -> Expr<T, D> {
     let parts: Vec<_> = parts.into_iter().map(|part| part.value).collect();
     Expr::record("concatenate", |t| {
-        let parts = inputs(t, &parts)?;
+        let mut parts = inputs(t, &parts)?;
         let axis = axis_of(t, &parts[0], axis)?;
-        require_agreement(t, &parts, Some(axis))?;
+        require_agreement(t, &mut parts, Some(axis))?;
         join(t, axis, &parts.iter().map(|part| part.id).collect::<Vec<_>>())
     })
 }
@@ -106,9 +140,9 @@ pub fn concatenate<T: Element, D: RemoveAxis>(axis: Axis, parts: impl IntoIterat
 pub fn stack<T: Element, D: Dimension>(axis: Axis, parts: impl IntoIterator<Item = Expr<T, D>>) -> Expr<T, D::Larger> {
     let parts: Vec<_> = parts.into_iter().map(|part| part.value).collect();
     Expr::record("stack", |t| {
-        let parts = inputs(t, &parts)?;
+        let mut parts = inputs(t, &parts)?;
+        require_agreement(t, &mut parts, None)?;
         let shape = with_new_axis(t, &parts[0], axis)?;
-        require_agreement(t, &parts, None)?;
         let layers: Vec<_> = parts.iter().map(|part| t.builder().reshape(part.id, &shape)).collect();
         join(t, axis.index(), &layers)
     })
@@ -123,7 +157,10 @@ fn inputs(t: &mut Tracer, parts: &[Value]) -> Result<Vec<Input>, Mistake> {
 }
 
 /// Checks that the parts have one shape, except along `free`.
-fn require_agreement(t: &Tracer, parts: &[Input], free: Option<usize>) -> Result<(), Mistake> {
+fn require_agreement(t: &mut Tracer, parts: &mut [Input], free: Option<usize>) -> Result<(), Mistake> {
+    for axis in (0..parts[0].rank()).filter(|&axis| Some(axis) != free) {
+        t.unify(&mut parts.iter_mut().filter(|part| axis < part.rank()).map(|part| (part, axis)).collect::<Vec<_>>());
+    }
     let first = &parts[0];
     let agrees = |part: &Input| {
         part.rank() == first.rank()

@@ -3,13 +3,13 @@
 use ndarray::{Axis, Dimension, Ix0, RemoveAxis};
 
 use super::{
-    broadcast::stretch_to,
+    broadcast::stretch_to_lengths,
+    pad::{Outside, shift},
     position::{Positions, checked, listed, out_of_range},
     shape::{Extent, axis_of, within_limits},
-    slice::Part,
 };
 use crate::{
-    graph::{DType, Fault, Id, Op, PadMode, Pointwise, Range, Scalar, Scatter, View, position_type},
+    graph::{DType, Fault, Id, Op, PadMode, Pointwise, Scalar, Scatter, position_type},
     trace::{Element, Expr, Expr1, Float, Input, Integer, Mistake, Number, Operand, Tracer, Value},
 };
 
@@ -20,8 +20,9 @@ impl<T: Element, D: Dimension> Expr<T, D> {
         let (positions, value) = (Positions::places(positions), Operand::to_value(value));
         Expr::record("with_at", |t| {
             let x = t.input(self.value);
-            let (indices, shape) = listed(t, &x, &positions, true).map_err(|mistake| mistake.with_shape(&x.shape))?;
-            let values = stretch_to(t, value, &shape).map_err(|mistake| mistake.with_shape(&x.shape))?;
+            let (indices, _) = listed(t, &x, &positions, true).map_err(|mistake| mistake.with_shape(&x.shape))?;
+            let lengths = t.operand(indices[0]).lengths();
+            let values = stretch_to_lengths(t, value, &lengths).map_err(|mistake| mistake.with_shape(&x.shape))?;
             let b = &mut t.builder();
             let (len, count) = (b.ty(x.id).len(), b.ty(values).len());
             let offsets = b.row_major(&indices, &x.shape, position_type(len));
@@ -59,7 +60,7 @@ impl<T: Number, D: RemoveAxis> Expr<T, D> {
     /// Row `s` of `count` is the sum of the rows whose segment is `s`. Segment numbers that decrease are a fault.
     #[track_caller]
     pub fn segment_sum<I: Integer>(self, segments: Expr1<I>, count: impl Into<Extent>) -> Self {
-        let count = count.into().len;
+        let count = count.into();
         Expr::record("segment_sum", |t| segment_sum(t, self.value, segments.value, count))
     }
 }
@@ -68,13 +69,14 @@ impl<I: Integer, D: Dimension> Expr<I, D> {
     /// How often each of `0..bins` occurs. Any other value is a fault.
     #[track_caller]
     pub fn bincount(self, bins: impl Into<Extent>) -> Expr1<i32> {
-        let bins = bins.into().len;
+        let bins = bins.into();
         Expr::record("bincount", |t| {
-            let x = t.input(self.value);
+            let (x, bins) = (t.input(self.value), bins.length(t)?);
             let fault = out_of_range(t, format!("a value is not in `0..{bins}`"));
-            let is_bin = t.builder().in_range(x.id, bins);
+            let is_bin = bins.contains(&mut t.builder(), x.id);
             let indices = t.builder().check(x.id, is_bin, fault);
-            count(t, &x, indices, bins)
+            let counts = count(t, &x, indices, bins.bound)?;
+            Ok(t.with_lengths(counts, &[bins]))
         })
     }
 }
@@ -100,15 +102,16 @@ impl<T: Float, D: Dimension> Expr<T, D> {
 pub(super) fn operands(t: &mut Tracer, base: Value, indices: Value, rows: Value) -> Result<[Id; 3], Mistake> {
     let (base, indices) = (t.input(base), t.input(indices));
     let axis = axis_of(t, &base, Axis(0))?;
-    let shape = [&indices.shape[..], &base.shape[1..]].concat();
-    let rows = stretch_to(t, rows, &shape).map_err(|mistake| mistake.with_shape(&base.shape))?;
+    let lengths = [&indices.lengths()[..], &base.lengths()[1..]].concat();
+    let rows = stretch_to_lengths(t, rows, &lengths).map_err(|mistake| mistake.with_shape(&base.shape))?;
     Ok([base.id, checked(t, &base, axis, indices.id), rows])
 }
 
-fn segment_sum(t: &mut Tracer, rows: Value, segments: Value, count: usize) -> Result<Id, Mistake> {
-    let (rows, segments) = (t.input(rows), t.input(segments));
-    let len = rows.shape[axis_of(t, &rows, Axis(0))?];
-    let shape = [&[count], &rows.shape[1..]].concat();
+fn segment_sum(t: &mut Tracer, rows: Value, segments: Value, count: Extent) -> Result<Id, Mistake> {
+    let (mut rows, mut segments, count) = (t.input(rows), t.input(segments), count.length(t)?);
+    axis_of(t, &rows, Axis(0))?;
+    t.unify(&mut [(&mut rows, 0), (&mut segments, 0)]);
+    let (len, shape) = (rows.shape[0], [&[count.bound], &rows.shape[1..]].concat());
     within_limits(t, &shape)?;
     if segments.shape[0] != len {
         let label = format!("{rows} and {segments}: {len} against {}", segments.shape[0]);
@@ -117,20 +120,19 @@ fn segment_sum(t: &mut Tracer, rows: Value, segments: Value, count: usize) -> Re
             .with_shape(&shape));
     }
     let fault = out_of_range(t, format!("a segment number is not in `0..{count}`"));
+    let previous = shift(t, &segments, &[-1], Outside::Elements(PadMode::Edge))?;
     let b = &mut t.builder();
-    let is_segment = b.in_range(segments.id, count);
+    let is_segment = count.contains(b, segments.id);
     let mut checked = b.check(segments.id, is_segment, fault);
     if len > 1 {
-        let edge = View::Pad { axis: 0, before: 1, after: 0, mode: PadMode::Edge };
-        let padded = b.add(Op::View(edge), &[segments.id]);
-        let previous = Part::new([Range::new(0, len)]).read(b, padded);
         let ascends = b.apply(Pointwise::Le, &[previous, segments.id]);
         let fault = Fault::new("the segment numbers of `segment_sum` decrease", "one is less than the one before it");
         checked =
             b.check(checked, ascends, Fault { note: Some("`scatter_add` takes its indices in any order"), ..fault });
     }
     let zeros = b.full(&shape, Scalar::zero(rows.dtype()));
-    Ok(b.add(Op::Scatter(Scatter { is_sorted: true, ..Scatter::sum(0) }), &[zeros, checked, rows.id]))
+    let sums = b.add(Op::Scatter(Scatter { is_sorted: true, ..Scatter::sum(0) }), &[zeros, checked, rows.id]);
+    Ok(t.with_lengths(sums, &[count]))
 }
 
 fn histogram(t: &mut Tracer, x: Value, ends: [Value; 2], bins: usize) -> Result<Id, Mistake> {

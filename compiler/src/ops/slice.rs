@@ -6,12 +6,13 @@ use ndarray::{Axis, Dimension, Ix0, RemoveAxis, Slice, SliceArg, SliceInfoElem};
 
 use super::{
     broadcast::stretch_to,
+    padded,
     position::{self, Place, Position},
     shape::{Extent, axis_of, within_limits},
 };
 use crate::{
     graph::{Builder, Id, Op, Range, Ranges, Shape, Site, View},
-    trace::{Element, Expr, Expr1, Expr2, Input, Mistake, Number, Operand, Tracer, Value, inspect},
+    trace::{Element, Expr, Expr1, Expr2, Input, Length, Mistake, Number, Operand, Tracer, Value, inspect},
 };
 
 impl<T: Element, D: Dimension> Expr<T, D> {
@@ -19,10 +20,7 @@ impl<T: Element, D: Dimension> Expr<T, D> {
     #[track_caller]
     pub fn slice<S: SliceArg<D>>(self, part: S) -> Expr<T, S::OutDim> {
         let part = part.as_ref();
-        Expr::record("slice", |t| {
-            let x = t.input(self.value);
-            Ok(Part::named(t, &x, part)?.read(&mut t.builder(), x.id))
-        })
+        Expr::record("slice", |t| slice(t, self.value, part))
     }
 
     /// A copy in which `part` is `value`, broadcast.
@@ -30,7 +28,7 @@ impl<T: Element, D: Dimension> Expr<T, D> {
     pub fn with_slice(self, part: impl SliceArg<D>, value: impl Operand<T>) -> Self {
         let (part, value) = (part.as_ref(), Operand::to_value(value));
         Expr::record("with_slice", |t| {
-            let x = t.input(self.value);
+            let x = t.unpadded(self.value)?;
             Part::named(t, &x, part)?.write(t, &x, value)
         })
     }
@@ -51,7 +49,7 @@ impl<T: Element, D: RemoveAxis> Expr<T, D> {
     pub fn with_index_axis(self, axis: Axis, index: impl Position<Dim = Ix0>, value: impl Operand<T>) -> Self {
         let value = Operand::to_value(value);
         Expr::record("with_index_axis", |t| {
-            let x = t.input(self.value);
+            let x = t.unpadded(self.value)?;
             match Position::place(index) {
                 Place::Fixed(index) => Part::at(t, &x, axis, index)?.write(t, &x, value),
                 Place::Computed(index) => position::with_subarray(t, &x, axis, index, value),
@@ -62,10 +60,14 @@ impl<T: Element, D: RemoveAxis> Expr<T, D> {
     /// `len` consecutive subarrays from a start that may be computed.
     #[track_caller]
     pub fn narrow(self, axis: Axis, start: impl Position<Dim = Ix0>, len: impl Into<Extent>) -> Self {
-        let len = len.into().len;
+        let len = len.into();
         Expr::record("narrow", |t| {
             let x = t.input(self.value);
-            let axis = axis_of(t, &x, axis)?;
+            let (axis, length) = (axis_of(t, &x, axis)?, len.length(t)?);
+            if length.actual.or(x.length(axis).actual).is_some() {
+                return padded::run(t, &x, axis, Position::place(start), length);
+            }
+            let len = length.bound;
             let range = match Position::place(start) {
                 Place::Fixed(start) => Range::new(start, len),
                 Place::Computed(start) if len <= x.shape[axis] => return position::run(t, &x, axis, start, len),
@@ -82,16 +84,18 @@ impl<T: Element, D: RemoveAxis> Expr<T, D> {
     #[track_caller]
     pub fn unstack<const N: usize>(self) -> [Expr<T, D::Smaller>; N] {
         let site = Site::caller();
-        inspect("unstack", site, |t| {
+        let checked = inspect("unstack", site, |t| {
             let x = t.input(self.value);
-            let rows = x.shape[axis_of(t, &x, Axis(0))?];
-            if rows == N {
-                return Ok(());
+            let Length { bound: rows, actual } = x.length(axis_of(t, &x, Axis(0))?);
+            if rows == N || actual.is_some() {
+                let x = t.fit(&x, 0, Length::fixed(N));
+                return Ok(t.value(x.id));
             }
             let label = format!("{x} has {rows} subarrays, not {N}");
             Err(t.mistake("`unstack` needs one name for each subarray", label, &[&x]))
         });
-        array::from_fn(|row| Expr::record_at("unstack", site, |t| subarray(t, self.value, Axis(0), row)))
+        let x = checked.unwrap_or(self.value);
+        array::from_fn(|row| Expr::record_at("unstack", site, |t| subarray(t, x, Axis(0), row)))
     }
 }
 
@@ -110,8 +114,32 @@ impl<T: Number> Expr2<T> {
 }
 
 fn subarray(t: &mut Tracer, x: Value, axis: Axis, index: usize) -> Result<Id, Mistake> {
-    let x = t.input(x);
+    let (mut x, mut index) = (t.input(x), index);
+    if x.length(axis_of(t, &x, axis)?).actual.is_some() {
+        let only = padded::run(t, &x, axis.index(), Place::Fixed(index), Length::fixed(1))?;
+        (x, index) = (t.instead_of(&x, only), 0);
+    }
     Ok(Part::at(t, &x, axis, index)?.read(&mut t.builder(), x.id))
+}
+
+/// Cuts each padded axis first, and then all the others at once.
+fn slice(t: &mut Tracer, x: Value, entries: &[SliceInfoElem]) -> Result<Id, Mistake> {
+    let (mut x, mut entries) = (t.input(x), entries.to_vec());
+    for (axis, entry) in (0..x.rank()).zip(entries.iter_mut().filter(|entry| !entry.is_new_axis())) {
+        let (part, rest) = match *entry {
+            _ if x.length(axis).actual.is_none() || *entry == (..).into() => continue,
+            SliceInfoElem::Slice { start, end, step } if step != 0 => (Slice { start, end, step }, (..).into()),
+            SliceInfoElem::Index(-1) => (Slice::from(-1..), 0.into()),
+            SliceInfoElem::Index(index) => {
+                let index = index.clamp(-(x.shape[axis] as isize) - 1, x.shape[axis] as isize);
+                (Slice::from(index..index + 1), 0.into())
+            }
+            _ => continue,
+        };
+        let cut = padded::slice(t, &x, axis, part)?;
+        (x, *entry) = (t.instead_of(&x, cut), rest);
+    }
+    Ok(Part::named(t, &x, &entries)?.read(&mut t.builder(), x.id))
 }
 
 /// Some of an array's elements, known to lie inside it.

@@ -31,11 +31,14 @@ impl<T: Element, D: Dimension> Expr<T, D> {
 
 impl Call {
     pub(super) fn map_rows(self, arrays: &[Value], f: &dyn Fn(Vec<Value>) -> Flat<Value>) -> Flat<Value> {
-        let count = self.count_rows(arrays).unwrap_or(1);
-        let closure = self.trace(&self.row_types(arrays), 0, f);
+        let (mut rows, count) = self.stored_rows(arrays);
+        let (mut closure, mut lengths) = self.trace_padded(&self.row_types(&rows.values), &rows.row_lengths(), 0, f);
+        self.skip_padding(&mut closure, &mut rows.values, count);
         let mut stacked = closure.results.clone();
-        stacked.iter_mut().for_each(|ty| ty.shape.insert(0, count));
-        let leaves = self.region(RegionKind::Vmap, &closure, [arrays, &[]], &stacked).into();
+        stacked.iter_mut().for_each(|ty| ty.shape.insert(0, count.bound));
+        lengths.iter_mut().for_each(|lengths| lengths.insert(0, count));
+        let leaves =
+            self.padded(self.region(RegionKind::Vmap, &closure, [&rows.values, &[]], &stacked), &lengths).into();
         Flat { leaves, structure: closure.structure }
     }
 

@@ -7,7 +7,7 @@ use std::{
 
 use rustc_hash::FxHashMap;
 
-use super::Tracer;
+use super::{Sizing, Tracer, padding::Padding, sizing::Demands};
 use crate::{
     error::{Report, Result},
     graph::{ArrayType, DType, Graph, Id, Site},
@@ -50,6 +50,8 @@ pub(super) struct Trace {
     pub first_mistake: Option<Report>,
     /// The user's call that the library is at work for, if it uses its own operations to do so.
     pub client: Option<Site>,
+    pub padding: Padding,
+    pub demands: Demands,
     /// By the centre of each stencil's window, the shifted arrays that it reads and the placeholders of their elements.
     pub neighbours: FxHashMap<Id, Vec<(Id, Id)>>,
 }
@@ -85,17 +87,21 @@ impl Drop for Closing {
 pub(super) fn function(
     parameter_names: Vec<String>,
     types: &[ArrayType],
+    capacities: &[usize],
     site: Site,
     body: impl FnOnce(Vec<Value>) -> Vec<Value>,
-) -> Result<Graph> {
+) -> Result<(Graph, Sizing)> {
     let mut trace = Trace {
         graph: Graph::default(),
         scopes: vec![ScopeId::fresh()],
         parameter_names,
         first_mistake: None,
         client: None,
+        padding: Padding::default(),
+        demands: Demands::default(),
         neighbours: FxHashMap::default(),
     };
+    trace.demands.guesses = capacities.to_vec();
     types.iter().for_each(|ty| _ = trace.graph.add_parameter(ty.clone(), site));
     let parameters = trace.graph.parameters().iter().map(|&id| trace.value(id, site)).collect();
 
@@ -104,10 +110,11 @@ pub(super) fn function(
     let results = body(parameters);
 
     let finished = with_trace(|trace| {
-        let mut tracer = Tracer::new(trace, "return", site);
-        let results = results.into_iter().map(|value| tracer.input(value).id).collect();
-        trace.graph.set_results(results);
-        trace.first_mistake.take().map_or_else(|| Ok(std::mem::take(&mut trace.graph)), |mistake| Err(mistake.into()))
+        let sizing = Tracer::new(trace, "return", site).finish(&results);
+        match trace.first_mistake.take() {
+            None => Ok((std::mem::take(&mut trace.graph), sizing)),
+            Some(mistake) => Err(mistake.into()),
+        }
     });
     finished.expect("the trace is open until it is closed here")
 }

@@ -12,7 +12,7 @@ use crate::{
 
 fn traced<S: Signature>(function: impl Traceable<S>, shapes: &[&[usize]]) -> Result<Graph> {
     let types: Vec<_> = shapes.iter().map(|shape| ArrayType::new(DType::F32, shape)).collect();
-    let graph = trace(&function, &Structure::default(), &types, Site::caller())?.graph;
+    let graph = trace(&function, &Structure::default(), &types, &[], Site::caller())?.graph;
     assert_eq!(graph.verify(), Ok(()));
     Ok(graph)
 }

@@ -2,8 +2,10 @@
 
 use std::fmt;
 
+use smallvec::SmallVec;
+
 use super::{
-    Value,
+    Length, Lengths, Value,
     scope::{Trace, with_trace},
 };
 use crate::{
@@ -13,7 +15,7 @@ use crate::{
 
 /// One call of an operation, at one place in the user's program.
 pub struct Tracer<'t> {
-    trace: &'t mut Trace,
+    pub(super) trace: &'t mut Trace,
     operation: &'static str,
     site: Site,
 }
@@ -23,8 +25,10 @@ pub struct Tracer<'t> {
 pub struct Input {
     /// Its node.
     pub id: Id,
-    /// Its extents.
+    /// Its extents, which for a padded axis is the bound.
     pub shape: Shape,
+    /// Its padded axes, and their real lengths.
+    padding: SmallVec<[(usize, Id); 1]>,
     value: Value,
 }
 
@@ -38,11 +42,32 @@ impl Input {
     pub fn rank(&self) -> usize {
         self.shape.len()
     }
+
+    /// It as a value.
+    pub fn value(&self) -> Value {
+        self.value
+    }
+
+    /// Whether the length of some axis is known only on the device.
+    pub fn is_padded(&self) -> bool {
+        !self.padding.is_empty()
+    }
+
+    /// The length of an axis.
+    pub fn length(&self, axis: usize) -> Length {
+        let actual = self.padding.iter().find(|(padded, _)| *padded == axis).map(|(_, actual)| *actual);
+        Length { bound: self.shape[axis], actual }
+    }
+
+    /// The length of each axis.
+    pub fn lengths(&self) -> Lengths {
+        (0..self.rank()).map(|axis| self.length(axis)).collect()
+    }
 }
 
 impl fmt::Display for Input {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        ArrayType::new(self.dtype(), &self.shape).fmt(f)
+        write!(f, "{}[{}]", self.dtype(), self.lengths().iter().map(Length::to_string).collect::<Vec<_>>().join(", "))
     }
 }
 
@@ -70,7 +95,9 @@ impl Mistake {
 pub fn inspect<R>(operation: &'static str, site: Site, f: impl FnOnce(&mut Tracer) -> Result<R, Mistake>) -> Option<R> {
     with_trace(|trace| {
         let mut tracer = Tracer::new(trace, operation, site);
-        f(&mut tracer).map_err(|mistake| tracer.keep(mistake.0.0)).ok()
+        let result = f(&mut tracer).map_err(|mistake| tracer.keep_mistake(mistake)).ok();
+        tracer.resolve_padding();
+        result
     })?
 }
 
@@ -89,6 +116,7 @@ pub fn record(
             let fits = rank.is_none_or(|rank| rank == shape.len()) && check_limits(&shape).is_ok();
             tracer.placeholder(dtype, &if fits { shape } else { Shape::from_elem(1, rank.unwrap_or(0)) })
         });
+        tracer.resolve_padding();
         tracer.value(id)
     });
     recorded.unwrap_or(Value { node: None, site, dtype, rank: rank.unwrap_or(0) as u8 })
@@ -121,9 +149,9 @@ impl Value {
         known.unwrap_or_else(|| ArrayType { dtype: self.dtype, shape: Shape::from_elem(1, self.rank.into()) })
     }
 
-    /// Its type, if its scope is open. Asking is never a mistake.
-    pub(super) fn peek(self) -> Option<ArrayType> {
-        with_trace(|trace| trace.node(self).map(|id| trace.graph[id].ty.clone()))?
+    /// It as an operand, if its scope is open. Asking is never a mistake.
+    pub(super) fn peek(self) -> Option<Input> {
+        with_trace(|trace| trace.node(self).map(|_| Tracer::new(trace, "", self.site).input(self)))?
     }
 }
 
@@ -139,11 +167,34 @@ impl<'t> Tracer<'t> {
 
     /// A value as an operand. One that cannot be used here is a mistake, and a placeholder takes its place.
     pub fn input(&mut self, value: Value) -> Input {
+        self.resolve_padding();
+        self.resolved_input(value)
+    }
+
+    /// A node as an operand.
+    pub fn operand(&mut self, id: Id) -> Input {
+        self.input(self.value(id))
+    }
+
+    /// A node as an operand that diagnostics trace back to `x`.
+    pub fn instead_of(&mut self, x: &Input, id: Id) -> Input {
+        let mut input = self.operand(id);
+        input.value.site = x.value.site;
+        input
+    }
+
+    pub(super) fn resolved_input(&mut self, value: Value) -> Input {
         let id = self.trace.node(value).unwrap_or_else(|| {
-            self.keep(self.stray(value).0.0);
+            self.keep_mistake(self.stray(value));
             self.placeholder(value.dtype, &Shape::from_elem(1, value.rank.into()))
         });
-        Input { id, shape: self.builder().ty(id).shape.clone(), value }
+        let shape = self.trace.graph[id].ty.shape.clone();
+        let Some(padded) = self.trace.padding.get(id) else {
+            return Input { id, shape, padding: SmallVec::new(), value };
+        };
+        let padding: SmallVec<_> =
+            padded.axes().filter_map(|axis| Some((axis, padded.lengths[axis].actual?))).collect();
+        Input { id: if padding.is_empty() { padded.array } else { id }, shape, padding, value }
     }
 
     /// A node as a value of the innermost scope.
@@ -209,6 +260,10 @@ impl<'t> Tracer<'t> {
         let label = if self.operation == "return" { "returned by the function traced here" } else { "used here" };
         let report = Report::new(ErrorKind::Trace, message).with_label(self.site, label).with_label(value.site, origin);
         Mistake(Box::new((report, Shape::new()))).with_hint(hint)
+    }
+
+    pub(super) fn keep_mistake(&mut self, mistake: Mistake) {
+        self.keep(mistake.0.0);
     }
 
     fn keep(&mut self, report: Report) {
