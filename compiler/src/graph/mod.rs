@@ -16,6 +16,7 @@ mod op;
 mod pointwise;
 mod print;
 mod region;
+mod scan;
 mod site;
 mod types;
 
@@ -30,6 +31,7 @@ pub use indexing::{Fault, Gather, Scatter, position_type};
 pub use op::{Axes, Contraction, Labels, Op, PadMode, Range, Ranges, Reducer, View};
 pub use pointwise::{Domain, Pointwise};
 pub use region::{Body, Region, RegionKind, Rule, Scope};
+pub use scan::{Combiner, Scan, Sort, along};
 pub use site::Site;
 pub use types::{ArrayType, Broken, MAX_ELEMENTS, MAX_RANK, Shape, check_limits, infer};
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{ArrayType, DType, Fault, Gather, HostArray, Pointwise, Region, Scalar, Scatter, Shape};
+use super::{ArrayType, DType, Fault, Gather, HostArray, Pointwise, Region, Scalar, Scan, Scatter, Shape, Sort};
 
 /// A list of axis numbers.
 pub type Axes = SmallVec<[usize; 4]>;
@@ -38,6 +38,10 @@ pub enum Op {
     Check(Arc<Fault>),
     /// Joins the elements along these axes, which ascend, and removes them.
     Reduce(Reducer, Axes),
+    /// The running results of an associative function of the operands' elements, or the last of them.
+    Scan(Scan),
+    /// The one operand with each lane in order, or the positions that put it so.
+    Sort(Sort),
     /// A sum of products of two operands. Gone after `lower`.
     Contract(Contraction),
     /// A function applied to the operands: a token for its `Output`s.

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Contraction, Graph, Id, Loop, Op, Range, RegionKind, Scatter, View};
+use super::{Combiner, Contraction, Graph, Id, Loop, Op, Range, RegionKind, Scan, Scatter, Sort, View};
 
 impl Display for Graph {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
@@ -14,6 +14,11 @@ impl Display for Graph {
                 for body in region.bodies() {
                     body.to_string().lines().try_for_each(|line| writeln!(f, "    {line}"))?;
                 }
+            }
+            if let Op::Scan(Scan { combiner, .. }) = &node.op
+                && let Some(body) = combiner.body()
+            {
+                body.to_string().lines().try_for_each(|line| writeln!(f, "    {line}"))?;
             }
         }
         write!(f, "return")?;
@@ -54,6 +59,13 @@ impl Display for Op {
             }
             Op::Check(_) => write!(f, "check"),
             Op::Reduce(reducer, axes) => write!(f, "{}{axes:?}", lowercase(reducer)),
+            Op::Scan(Scan { combiner, axis, component, is_total }) => {
+                write!(f, "{}_{combiner}[{axis}]", if *is_total { "total" } else { "scan" })?;
+                if combiner.components() > 1 { write!(f, ".{component}") } else { Ok(()) }
+            }
+            Op::Sort(Sort { axis, gives_positions }) => {
+                write!(f, "{}sort[{axis}]", if *gives_positions { "arg" } else { "" })
+            }
             Op::Contract(Contraction { left, right, result }) => {
                 write!(f, "contract[{},{}->{}]", letters(left), letters(right), letters(result))
             }
@@ -72,6 +84,17 @@ impl Display for Op {
             }),
             Op::Output(number, _) => write!(f, "output {number}"),
             Op::Placeholder(..) => write!(f, "placeholder"),
+        }
+    }
+}
+
+impl Display for Combiner {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        match self {
+            Combiner::Pointwise(op) => f.write_str(op.name()),
+            Combiner::Function(_) => f.write_str("with"),
+            Combiner::Affine(_) => f.write_str("affine"),
+            Combiner::Segmented(inner) => write!(f, "segments_{inner}"),
         }
     }
 }

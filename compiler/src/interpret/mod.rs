@@ -10,6 +10,7 @@ mod control;
 mod indexing;
 mod layout;
 mod reduce;
+mod scan;
 #[cfg(test)]
 mod tests;
 mod value;
@@ -19,8 +20,8 @@ use smallvec::{SmallVec, smallvec};
 use crate::{
     error::Result,
     graph::{
-        ArrayType, Axes, Builder, DType, Graph, HostArray, Id, Node, Op, PadMode, Pointwise, Range, Region, RegionKind,
-        Site, View,
+        ArrayType, Axes, Body, Builder, DType, Graph, HostArray, Id, Node, Op, PadMode, Pointwise, Range, Region,
+        RegionKind, Scan, Site, View,
     },
 };
 use layout::Layout;
@@ -99,6 +100,10 @@ pub fn widened(graph: &Graph) -> Graph {
                 builder.add(Op::Region(region.map_bodies(|body| widened_throughout(body))), &operands)
             }
             Op::Output(number, ty) => builder.add(Op::Output(*number, wide_type(ty)), &operands),
+            Op::Scan(scan) => {
+                let combiner = scan.combiner.map_body(|body| Body::new(widened(body), body.arity()));
+                builder.add(Op::Scan(Scan { combiner, ..*scan }), &operands)
+            }
             op => builder.add(op.clone(), &operands),
         }
     });
@@ -159,6 +164,8 @@ fn evaluate(node: &Node, operands: &[&Value], arguments: &[Value]) -> Result<Val
         Op::Scatter(scatter) => indexing::scatter(*scatter, [operands[0], operands[1], operands[2]], ty)?.into(),
         Op::Check(fault) => indexing::check(fault, node.site, operands[0], operands[1])?,
         Op::Reduce(reducer, axes) => reduce::reduce(*reducer, axes, operands, ty)?.into(),
+        Op::Scan(scan) => scan::scan(scan, node.site, operands)?.into(),
+        Op::Sort(sort) => scan::sort(*sort, operands[0], ty)?,
         Op::Contract(labels) => reduce::contract(labels, operands[0], operands[1], ty)?.into(),
         Op::Region(_) | Op::Output(..) | Op::Placeholder(..) => unreachable!("`{}` is no single array", node.op),
     })

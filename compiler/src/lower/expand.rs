@@ -35,6 +35,10 @@ fn expand_node(b: &mut Builder, node: &Node, operands: &[Id], may_fuse: bool) ->
         }
         (Op::Reduce(reducer, axes), &[x]) if axes.is_empty() => reduce_one_element(b, *reducer, x, &node.ty),
         (Op::Reduce(Reducer::LogSumExp, axes), &[x]) => log_sum_exp(b, x, axes),
+        (Op::Scan(scan), arrays) => {
+            let prefixes = b.pairwise_scan(&scan.combiner, arrays, scan.axis)[scan.component];
+            if scan.is_total { b.last(prefixes, scan.axis) } else { prefixes }
+        }
         (Op::Contract(_), &[left, _]) if b.ty(left).is_empty() => zeros(b, &node.ty),
         (Op::Contract(labels), &[left, right]) => contract(b, labels, [left, right], &node.ty, may_fuse),
         (op, _) => b.add(op.clone(), operands),

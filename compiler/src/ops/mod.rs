@@ -23,9 +23,11 @@ mod random;
 mod real;
 mod reduce;
 mod reshape;
+mod scan;
 mod scatter;
 mod shape;
 mod slice;
+mod sort;
 mod stencil;
 mod vmap;
 
@@ -43,7 +45,10 @@ pub use random::Key;
 pub use real::Real;
 pub use reduce::RemoveAxes;
 pub use reshape::{concatenate, stack};
+pub(crate) use scan::Joining;
+pub use scan::Scan;
 pub use shape::{Extent, IntoShape};
+pub(crate) use sort::sort_by_key;
 pub use stencil::Window;
 pub use vmap::vmap;
 

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     graph::{DType, Fault, Id, Op, PadMode, Pointwise, Scalar, Scatter, position_type},
-    trace::{Element, Expr, Expr1, Float, Input, Integer, Mistake, Number, Operand, Tracer, Value},
+    trace::{Element, Expr, Expr1, Float, Input, Integer, Length, Mistake, Number, Operand, Tracer, Value},
 };
 
 impl<T: Element, D: Dimension> Expr<T, D> {
@@ -119,20 +119,28 @@ fn segment_sum(t: &mut Tracer, rows: Value, segments: Value, count: Extent) -> R
             .mistake("`segment_sum` needs one segment number a row", label, &[&rows, &segments])
             .with_shape(&shape));
     }
-    let fault = out_of_range(t, format!("a segment number is not in `0..{count}`"));
-    let previous = shift(t, &segments, &[-1], Outside::Elements(PadMode::Edge))?;
+    let checked = checked_segments(t, &segments, count)?;
     let b = &mut t.builder();
-    let is_segment = count.contains(b, segments.id);
-    let mut checked = b.check(segments.id, is_segment, fault);
-    if len > 1 {
-        let ascends = b.apply(Pointwise::Le, &[previous, segments.id]);
-        let fault = Fault::new("the segment numbers of `segment_sum` decrease", "one is less than the one before it");
-        checked =
-            b.check(checked, ascends, Fault { note: Some("`scatter_add` takes its indices in any order"), ..fault });
-    }
     let zeros = b.full(&shape, Scalar::zero(rows.dtype()));
     let sums = b.add(Op::Scatter(Scatter { is_sorted: true, ..Scatter::sum(0) }), &[zeros, checked, rows.id]);
     Ok(t.with_lengths(sums, &[count]))
+}
+
+/// `segments`, but a fault unless they ascend within `0..count`.
+pub(super) fn checked_segments(t: &mut Tracer, segments: &Input, count: Length) -> Result<Id, Mistake> {
+    let message = format!("the segment numbers of `{}` decrease", t.operation());
+    let fault = out_of_range(t, format!("a segment number is not in `0..{count}`"));
+    let previous = shift(t, segments, &[-1], Outside::Elements(PadMode::Edge))?;
+    let b = &mut t.builder();
+    let is_segment = count.contains(b, segments.id);
+    let mut checked = b.check(segments.id, is_segment, fault);
+    if segments.shape[0] > 1 {
+        let ascends = b.apply(Pointwise::Le, &[previous, segments.id]);
+        let fault = Fault::new(message, "one is less than the one before it");
+        checked =
+            b.check(checked, ascends, Fault { note: Some("`scatter_add` takes its indices in any order"), ..fault });
+    }
+    Ok(checked)
 }
 
 fn histogram(t: &mut Tracer, x: Value, ends: [Value; 2], bins: usize) -> Result<Id, Mistake> {

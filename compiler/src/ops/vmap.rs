@@ -2,7 +2,10 @@
 
 use ndarray::Dimension;
 
-use super::closure::{Call, on_leaves};
+use super::{
+    broadcast::stretch_to,
+    closure::{Call, on_leaves},
+};
 use crate::{
     graph::{ArrayType, RegionKind},
     trace::{Element, Expr, Expr0, Input, Value},
@@ -26,6 +29,22 @@ impl<T: Element, D: Dimension> Expr<T, D> {
     pub fn mapv<U: Element>(self, f: impl Fn(Expr0<T>) -> Expr0<U>) -> Expr<U, D> {
         let element = disassemble(&self).structure;
         Expr::from_value(Call::of("mapv").map_elements(&[self.value], &on_leaves(&element, f)).leaves[0])
+    }
+
+    /// Applies a function of two elements to each matching pair. `other` broadcasts to this array's shape.
+    #[track_caller]
+    pub fn zip_with<U: Element, V: Element, E: Dimension>(
+        self,
+        other: Expr<U, E>,
+        f: impl Fn(Expr0<T>, Expr0<U>) -> Expr0<V>,
+    ) -> Expr<V, D> {
+        let other = Expr::<U, D>::record("zip_with", |t| {
+            let shape = t.input(self.value).shape;
+            stretch_to(t, other.value, &shape).map_err(|mistake| mistake.with_shape(&shape))
+        });
+        let pair = disassemble(&(self, other));
+        let f = on_leaves(&pair.structure, |(a, b)| f(a, b));
+        Expr::from_value(Call::of("zip_with").map_elements(&pair.leaves, &f).leaves[0])
     }
 }
 

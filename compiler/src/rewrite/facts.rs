@@ -52,6 +52,7 @@ impl Facts {
                 let spread = if repeats && x.spread == Spread::Plain { Spread::Repeated } else { x.spread };
                 facts = Facts { ty: facts.ty, spread, ..*x };
             }
+            (Op::Gather(_), &[x, ..]) => (facts.range, facts.exponentials) = (x.range, x.exponentials),
             (&Op::Pointwise(op), _) if op != Pointwise::Barrier && facts.ty.dtype.is_float() => {
                 let ranges: SmallVec<[_; 4]> = operands.iter().map(|facts| facts.range).collect();
                 let is_square = op == Pointwise::Mul && std::ptr::eq(operands[0], operands[1]);

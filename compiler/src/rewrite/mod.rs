@@ -25,15 +25,24 @@ mod rules;
 mod saturate;
 mod template;
 
+use std::borrow::Cow;
+
+use rustc_hash::FxHashMap;
+
 use crate::{
-    graph::{Graph, Site},
+    graph::{Body, Graph, Op, Scan, Site},
     target::Rewriting,
 };
 
+/// The names of rules, each with the place in the user's program where it fired.
+pub type Applied = Vec<(&'static str, Site)>;
+
 /// The rewritten graph, with the same parameters and no dead node, and each firing of a rule that shaped it.
-pub fn rewrite(graph: &Graph, level: Rewriting) -> (Graph, Vec<(&'static str, Site)>) {
+pub fn rewrite(graph: &Graph, level: Rewriting) -> (Graph, Applied) {
+    let mut applied = Vec::new();
+    let graph = &*with_combiners_rewritten(graph, level, &mut applied);
     let (mut graph, firings) = extract::extract(graph, saturate::saturate(graph, level));
-    let mut applied: Vec<_> = firings.into_iter().map(|(rule, site)| (rule.name, site)).collect();
+    applied.extend(firings.into_iter().map(|(rule, site)| (rule.name, site)));
     if level >= Rewriting::Stable
         && let Some((reordered, sites)) = chain::reorder(&graph)
     {
@@ -41,6 +50,30 @@ pub fn rewrite(graph: &Graph, level: Rewriting) -> (Graph, Vec<(&'static str, Si
         applied.extend(sites.into_iter().map(|site| ("chain-order", site)));
     }
     (graph, applied)
+}
+
+/// `graph` with the function of each scan rewritten. One that is a single operation becomes that operation.
+fn with_combiners_rewritten<'g>(graph: &'g Graph, level: Rewriting, applied: &mut Applied) -> Cow<'g, Graph> {
+    if !graph.nodes().any(|(_, node)| matches!(&node.op, Op::Scan(scan) if scan.combiner.body().is_some())) {
+        return Cow::Borrowed(graph);
+    }
+    // The components of a scan must go on sharing one body.
+    let mut rewritten = FxHashMap::<Body, Body>::default();
+    let mut once = |body: &Body| {
+        let entry = rewritten.entry(body.clone()).or_insert_with(|| {
+            let (graph, rules) = rewrite(body, level);
+            applied.extend(rules);
+            Body::new(graph, body.arity())
+        });
+        entry.clone()
+    };
+    Cow::Owned(graph.rebuild(|builder, id, operands| match &graph[id].op {
+        Op::Scan(scan) => {
+            let combiner = scan.combiner.map_body(&mut once).simplified();
+            builder.add(Op::Scan(Scan { combiner, ..*scan }), operands)
+        }
+        op => builder.add(op.clone(), operands),
+    }))
 }
 
 #[cfg(test)]

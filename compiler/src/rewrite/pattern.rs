@@ -4,7 +4,7 @@
 //!
 //! - the operands of a commutative operation match in either order;
 //! - a number matches an array of any type and shape that holds it everywhere;
-//! - views are transparent. `ln(reshape(sigmoid(z)))` matches `(ln (sigmoid ?x))`, and `?x` is `reshape(z)`.
+//! - views and gathers are transparent: `ln(reshape(sigmoid(z)))` matches `(ln (sigmoid ?x))`, with `reshape(z)`.
 //!
 //! `(sum ?x)` and `(max ?x)` match a reduction of a non-empty array along any axes. A pattern has at most one.
 
@@ -167,7 +167,7 @@ impl Pattern {
                 let reduction = Some(Reduction { axes: axes.clone(), views: views.to_vec() });
                 pattern.extend(egraph, term.operands[0], &[], &Match { reduction, ..partial.clone() })
             }
-            (_, Op::View(_)) if views.len() < MAX_VIEWS => {
+            (_, Op::View(_) | Op::Gather(_)) if views.len() < MAX_VIEWS => {
                 self.extend(egraph, term.operands[0], &[views, std::slice::from_ref(term)].concat(), partial)
             }
             _ => Vec::new(),
@@ -206,7 +206,9 @@ impl Outline {
         for term in terms(egraph, class) {
             match *term.op {
                 Op::Pointwise(op) => self.operations.push(op),
-                Op::View(_) if views_left > 0 => self.add_operations(egraph, term.operands[0], views_left - 1),
+                Op::View(_) | Op::Gather(_) if views_left > 0 => {
+                    self.add_operations(egraph, term.operands[0], views_left - 1)
+                }
                 _ => {}
             }
         }

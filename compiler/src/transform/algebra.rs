@@ -11,7 +11,7 @@ use std::{
 
 use crate::graph::{
     ArrayType, Axes, Builder, Contraction, DType, Graph, Id, Labels, Op, Operands, Pointwise, Range, Ranges, Reducer,
-    Scalar, Shape, Site, View,
+    Scalar, Shape, Site, View, along,
 };
 
 /// A tangent or cotangent that is not known to be zero.
@@ -31,11 +31,6 @@ impl From<Id> for Flow {
 /// The node for a tangent or cotangent of this type, zero or not.
 pub fn instantiate(builder: &mut Builder, flow: Option<Flow>, ty: &ArrayType) -> Id {
     flow.map_or_else(|| builder.full(&ty.shape, Scalar::zero(ty.dtype)), |flow| flow.id)
-}
-
-/// The ranges that name `range` along one axis of an array, and all of the others.
-pub fn along(shape: &[usize], axis: usize, range: Range) -> Ranges {
-    shape.iter().enumerate().map(|(other, &len)| if other == axis { range } else { Range::new(0, len) }).collect()
 }
 
 /// A builder that the terms of a formula share.

@@ -8,7 +8,7 @@
 //! The shadows about double the work.
 
 use super::algebra::{Sheet, Term, align};
-use crate::graph::{Axes, Contraction, Graph, Id, Labels, Op, Pointwise, Reducer, Scalar, Site};
+use crate::graph::{Axes, Combiner, Contraction, Graph, Id, Labels, Op, Pointwise, Reducer, Scalar, Scan, Site};
 
 // A shadow below these is twice a node's index, plus one if that node made an infinity rather than a NaN.
 const SPELLED_NAN: u32 = u32::MAX - 2;
@@ -88,6 +88,15 @@ fn shadow<'a>(op: &Op, y: Term<'a>, operands: &[(Term<'a>, Option<Term<'a>>)]) -
             Some(only_nans(x, shadow).reduce(Reducer::Min, axes))
         }
         (Op::Reduce(_, axes), &[(_, shadow)]) => shadow.map(|shadow| shadow.reduce(Reducer::Min, axes)),
+        (Op::Scan(scan), _) => earliest(operands.iter().map(|&(_, shadow)| shadow)).map(|shadow| {
+            let least = Scan { combiner: Combiner::Pointwise(Pointwise::Minimum), component: 0, ..*scan };
+            shadow.map(|builder, shadow| builder.add(Op::Scan(least), &[shadow]))
+        }),
+        (Op::Sort(sort), &[(x, shadow)]) => {
+            let order = x.map(|builder, x| builder.argsort(x, sort.axis));
+            let shadow = shadow.filter(|_| !sort.gives_positions)?;
+            return Some(shadow.map(|builder, shadow| builder.take_along(shadow, sort.axis, order.id)));
+        }
         (Op::Contract(Contraction { left, right, result }), &[(_, a), (_, b)]) => {
             let sides = [(a, left), (b, right)].map(|(shadow, own)| Some(along_result(shadow?, own, result, y)));
             earliest(sides)

@@ -8,7 +8,7 @@ use smallvec::{SmallVec, smallvec};
 use super::{
     Values,
     algebra::{Flow, Sheet, instantiate},
-    custom, derivatives, function, signature, sweep,
+    custom, derivatives, function, scan, signature, sweep,
 };
 use crate::{
     error::Result,
@@ -82,7 +82,12 @@ pub fn push(graph: &mut Graph, function: &Graph, arguments: &[Dual], wanted: usi
             return Ok(Values::from(Dual::seed(&outputs, tangents)));
         }
         let value = graph.at(node.site).add(node.op.clone(), &inputs);
-        Ok(smallvec![Dual { value, tangent: if varies { tangent(graph, node, value, operands, mode) } else { None } }])
+        let tangent = match &node.op {
+            _ if !varies => None,
+            Op::Scan(op) => scan::tangent(&mut graph.at(node.site.derivative()), op, operands, mode)?,
+            _ => tangent(graph, node, value, operands, mode),
+        };
+        Ok(smallvec![Dual { value, tangent }])
     })
 }
 
@@ -119,6 +124,10 @@ fn tangent(graph: &mut Graph, node: &Node, value: Id, operands: &[Dual], mode: M
         }
         (Op::Reduce(..), &[(x, dx)]) if x.ty().is_empty() => dx.zero(),
         (Op::Reduce(reducer, axes), &[operand]) => derivatives::reduction(sheet, *reducer, axes, y, operand),
+        (Op::Sort(sort), &[(x, dx)]) => dx.map(|dx| {
+            let order = x.map(|builder, x| builder.argsort(x, sort.axis));
+            dx.map(|builder, dx| builder.take_along(dx, sort.axis, order.id))
+        }),
         (Op::Contract(Contraction { left, right, result }), &[(a, da), (b, db)]) => {
             da.contract(left, b, right, result) + db.contract(right, a, left, result)
         }

@@ -16,6 +16,7 @@ mod custom;
 mod dependence;
 mod derivatives;
 mod jvp;
+mod scan;
 #[cfg(test)]
 mod tests;
 mod tidy;

@@ -9,15 +9,16 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::{
-    algebra::{Flow, Linear, Sheet, Term, along, instantiate},
+    algebra::{Flow, Linear, Sheet, Term, instantiate},
     custom,
     jvp::linearize,
+    scan,
 };
 use crate::{
     error::Result,
     graph::{
         ArrayType, Axes, Body, Builder, Contraction, Graph, Id, Node, Op, Operands, PadMode, Pointwise, Range, Ranges,
-        Reducer, Region, RegionKind, Rule, Shape, View,
+        Reducer, Region, RegionKind, Rule, Shape, View, along,
     },
 };
 
@@ -78,6 +79,12 @@ impl<'a> Transposition<'a> {
             Op::Output(number, _) => self.outputs.entry(node.operands[0]).or_default().push((*number, cotangent)),
             Op::View(View::Slice(ranges)) => {
                 self.parts.entry(node.operands[0]).or_default().push((ranges.clone(), cotangent));
+            }
+            Op::Scan(linear) => {
+                let (tangents, coefficients) = node.operands.split_at(scan::linear_operands(linear));
+                let coefficients: Vec<Id> = coefficients.iter().map(|&id| self.copy(id)).collect();
+                let shares = scan::transposed(&mut self.graph.at(node.site), linear, &coefficients, cotangent);
+                tangents.iter().zip(shares).for_each(|(&tangent, share)| self.accumulate(tangent, Some(share)));
             }
             op => {
                 let types: SmallVec<[_; 3]> = node.operands.iter().map(|&x| &self.function[x].ty).collect();

@@ -11,7 +11,7 @@ use crate::{
     error::{ErrorKind, Report, Result},
     graph::{
         Axes, Body, Builder, Contraction, Graph, Id, Labels, Op, Operands, Range, Ranges, Reducer, Region, RegionKind,
-        Rule, Shape, View, check_limits,
+        Rule, Scan, Shape, Sort, View, check_limits,
     },
 };
 
@@ -72,6 +72,8 @@ impl Rows {
             Op::Concatenate(axis) => Op::Concatenate(axis + 1),
             Op::Update(ranges) => Op::Update(in_each_row(ranges)),
             Op::Reduce(reducer, axes) => Op::Reduce(*reducer, shifted(axes)),
+            Op::Scan(scan) => Op::Scan(Scan { axis: scan.axis + 1, ..scan.clone() }),
+            Op::Sort(sort) => Op::Sort(Sort { axis: sort.axis + 1, ..*sort }),
             Op::Contract(Contraction { left, right, result }) => {
                 let fresh = (0..).find(|label| !left.contains(label) && !right.contains(label));
                 let labelled = |labels: &Labels, batched| fresh.filter(|_| batched).into_iter().chain(labels.clone());

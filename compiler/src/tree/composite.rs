@@ -3,7 +3,7 @@
 use std::array;
 
 use super::{Arg, Arrays, Differentiable, Flat, Leaf, Names, Parts, Place, Tree, TreeOf};
-use crate::trace::Value;
+use crate::{graph::Scalar, trace::Value};
 
 /// Declares a `Clone` struct of up to 32 named fields to be a tree.
 ///
@@ -61,8 +61,15 @@ macro_rules! tree {
         impl<$($A: $crate::tree::Differentiable),*> $crate::tree::Differentiable
             for $crate::tree!(@type $kind $($A),*) {}
 
+        #[allow(unused_variables, reason = "`()` has no field")]
         impl<$($A: $crate::tree::Arrays),*> $crate::tree::Arrays for $crate::tree!(@type $kind $($A),*) {
             type Row = $crate::tree!(@type $kind $($A::Row),*);
+            type Item = $crate::tree!(@type $kind $($A::Item),*);
+            type Plain = $crate::tree!(@type $kind $($A::Plain),*);
+
+            fn disassemble_plain(plain: &Self::Plain, flat: &mut $crate::tree::Flat<$crate::graph::Scalar>) {
+                $($A::disassemble_plain(&plain.$field, flat);)*
+            }
         }
 
         #[allow(unused_variables, reason = "`()` has no field")]
@@ -119,6 +126,12 @@ impl<A: Differentiable, const N: usize> Differentiable for [A; N] {}
 
 impl<A: Arrays, const N: usize> Arrays for [A; N] {
     type Row = [A::Row; N];
+    type Item = [A::Item; N];
+    type Plain = [A::Plain; N];
+
+    fn disassemble_plain(plain: &Self::Plain, flat: &mut Flat<Scalar>) {
+        plain.iter().for_each(|item| A::disassemble_plain(item, flat));
+    }
 }
 
 impl<X, A: Arg<X>, const N: usize> Arg<[X; N]> for [A; N] {
@@ -162,6 +175,13 @@ impl<A: Differentiable> Differentiable for Vec<A> {}
 
 impl<A: Arrays> Arrays for Vec<A> {
     type Row = Vec<A::Row>;
+    type Item = Vec<A::Item>;
+    type Plain = Vec<A::Plain>;
+
+    fn disassemble_plain(plain: &Self::Plain, flat: &mut Flat<Scalar>) {
+        flat.structure.push_word(plain.len());
+        plain.iter().for_each(|item| A::disassemble_plain(item, flat));
+    }
 }
 
 impl<X, A: Arg<X>> Arg<Vec<X>> for Vec<A> {

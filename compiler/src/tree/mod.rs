@@ -7,6 +7,7 @@
 //! traits, by naming types that `arraze` does not export.
 
 mod arg;
+mod arrays;
 mod composite;
 mod signature;
 mod structure;
@@ -14,11 +15,15 @@ mod structure;
 use ndarray::{Dimension, RemoveAxis};
 
 pub use arg::{Arg, DeviceData, HostData, HostView, Leaf, flatten};
+pub use arrays::Arrays;
 pub use composite::tree_macro;
 pub use signature::{Param, Signature, Static, Traceable, parameter_names};
 pub use structure::{Flat, Names, Parts, Structure};
 
-use crate::trace::{Element, Expr, Float, Value};
+use crate::{
+    graph::Scalar,
+    trace::{Element, Expr, Expr0, Float, Value},
+};
 
 /// Where the arrays of a tree are. It lets the runtime add its array types to traits that the compiler declares.
 pub trait Place {
@@ -61,16 +66,6 @@ pub trait TreeOf<T>: Tree {}
 )]
 pub trait Differentiable: Tree {}
 
-/// A tree whose arrays share their first axis: a table, whose rows are trees too.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` has no first axis to run along",
-    note = "let the closure capture it"
-)]
-pub trait Arrays: Tree {
-    /// The tree with one axis less.
-    type Row: Tree;
-}
-
 impl<T: Element, D: Dimension> Tree for Expr<T, D> {
     type Stacked = Expr<T, D::Larger>;
     type In<P: Place> = P::Array<T, D>;
@@ -100,6 +95,12 @@ impl<T: Float, D: Dimension> Differentiable for Expr<T, D> {}
 #[diagnostic::do_not_recommend]
 impl<T: Element, D: RemoveAxis> Arrays for Expr<T, D> {
     type Row = Expr<T, D::Smaller>;
+    type Item = Expr0<T>;
+    type Plain = T;
+
+    fn disassemble_plain(plain: &T, flat: &mut Flat<Scalar>) {
+        flat.leaves.push(Scalar::new(*plain));
+    }
 }
 
 /// The values in a tree, and its structure.
