@@ -5,6 +5,7 @@ mod benchmark;
 mod builds;
 mod calls;
 mod cases;
+mod control;
 mod devices;
 mod draws;
 mod dsl;

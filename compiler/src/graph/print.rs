@@ -76,7 +76,7 @@ impl Display for Op {
                 RegionKind::Vmap => "vmap",
                 RegionKind::Checkpoint => "checkpoint",
                 RegionKind::Custom(_) => "custom",
-                RegionKind::Pullback(_) => "pullback",
+                RegionKind::Pullback(..) => "pullback",
                 RegionKind::Loop(Loop { test: Some(_), .. }) => "while",
                 RegionKind::Loop(Loop { reversed: true, .. }) => "loop_backwards",
                 RegionKind::Loop(_) => "loop",

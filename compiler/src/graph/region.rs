@@ -41,10 +41,10 @@ pub enum RegionKind {
     Checkpoint,
     /// The body's results, with the user's derivative. The further operands are what that rule captures.
     Custom(Rule),
-    /// The tangents of a `Custom` region in reverse mode, which only transposition can evaluate.
+    /// The tangents of the results of a region of this kind in reverse mode, which only transposition can evaluate.
     ///
-    /// It has that region's operands, then its results, then the tangents of its arguments.
-    Pullback(Rule),
+    /// It has that region's operands, then values saved for the way back, then the tangents of the operands marked here.
+    Pullback(Box<RegionKind>, Box<[bool]>),
     /// The state after the body has been applied to it again and again, then what the steps stack.
     Loop(Loop),
     /// The results of the body if the last operand is true, and else of this one.
@@ -192,7 +192,9 @@ impl Region {
                 }
             }
             RegionKind::Custom(rule) => inputs.extend(captures(rule)),
-            RegionKind::Pullback(rule) => inputs.extend([captures(rule), outputs.clone(), arguments].concat()),
+            RegionKind::Pullback(kind, marks) => {
+                return Region { kind: (**kind).clone(), body: body.clone() }.outputs(&operands[..marks.len()]);
+            }
             RegionKind::Loop(looping) => looping.type_ends(body.arity, &mut inputs, &mut outputs)?,
             RegionKind::Cond(_) => inputs.push(ArrayType::new(DType::Bool, &[])),
         }

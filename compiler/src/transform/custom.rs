@@ -6,11 +6,11 @@
 use super::{
     algebra::{Flow, instantiate},
     has_regions,
-    jvp::{Dual, Mode, influences, push},
+    jvp::{Dual, Mode, influences, pullback, push},
 };
 use crate::{
     error::{Error, ErrorKind, Report, Result},
-    graph::{Body, Builder, Graph, Id, Op, Pointwise, Reducer, RegionKind, Rule, Site},
+    graph::{Body, Builder, Graph, Id, Op, Pointwise, Reducer, Region, RegionKind, Rule, Site},
 };
 
 /// The tangents of `outputs`, the results of `body` on `operands`, by `rule`.
@@ -50,10 +50,8 @@ pub fn tangents(
             apply_linear(builder, rule, &point, &seeds, &Dual::values(captures), mode)
         }
         (Rule::Reverse(_), Mode::Reverse) => {
-            let seeds = arguments.iter().map(|x| x.instantiate(builder)).collect();
-            let operands = [Dual::values(operands), outputs.to_vec(), seeds].concat();
-            let tangents = builder.region(RegionKind::Pullback(rule.clone()), body, &operands);
-            Ok(tangents.into_iter().map(|id| Some(id.into())).collect())
+            let region = Region { kind: RegionKind::Custom(rule.clone()), body: body.clone() };
+            Ok(pullback(builder, region, operands, outputs))
         }
         (Rule::Reverse(_), Mode::Forward) => Err(refusal(
             "`custom_vjp` has no forward mode",
@@ -99,7 +97,7 @@ fn apply_linear(
     let zeros: Vec<Id> = linear.iter().map(|&id| instantiate(builder, None, &rule[id].ty)).collect();
     let tangents = point.iter().map(|_| None).chain(seeds.iter().copied());
     let arguments = Dual::seed(&[point, &zeros, captures].concat(), tangents);
-    Ok(push(builder.graph, rule, &arguments, rule.results().len(), mode)?.iter().map(|y| y.tangent).collect())
+    Ok(push(builder.graph, rule, &arguments, mode)?.iter().map(|y| y.tangent).collect())
 }
 
 /// How a value in a rule depends on the tangents.

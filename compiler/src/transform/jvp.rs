@@ -8,7 +8,7 @@ use smallvec::{SmallVec, smallvec};
 use super::{
     Values,
     algebra::{Flow, Sheet, instantiate},
-    custom, derivatives, function, scan, signature, sweep,
+    control, custom, derivatives, function, pick, scan, signature, sweep,
 };
 use crate::{
     error::Result,
@@ -52,34 +52,49 @@ pub enum Mode {
 /// The tangents of the results of `body` at `inputs`, the first of which have the tangents `seeds`.
 pub fn forward(builder: &mut Builder, body: &Graph, inputs: &[Id], seeds: &[Id]) -> Result<Vec<Id>> {
     let arguments = Dual::seed(inputs, seeds.iter().map(|&seed| Some(seed.into())));
-    let results = push(builder.graph, body, &arguments, body.results().len(), Mode::Forward)?;
+    let results = push(builder.graph, body, &arguments, Mode::Forward)?;
     Ok(results.into_iter().map(|result| result.instantiate(builder)).collect())
 }
 
-/// The function from the parameters of `body`, then its arguments' tangents, to its first `wanted` results' tangents.
+/// The function from the parameters of `body`, then the tangents of the `active` ones, to those of the results `wanted`.
 ///
 /// It is linear in the tangents, and made to be transposed.
-pub fn linearize(body: &Body, wanted: usize) -> Result<Graph> {
-    let inputs = signature(body);
-    function(inputs.iter().chain(&inputs[..body.arity()]).cloned(), |graph, parameters| {
-        let (values, seeds) = parameters.split_at(inputs.len());
-        let arguments = Dual::seed(values, seeds.iter().map(|&seed| Some(seed.into())));
-        let results = push(graph, body, &arguments, wanted, Mode::Reverse)?;
-        Ok(results[..wanted].iter().map(|y| y.instantiate(&mut graph.at(graph[y.value].site))).collect())
+pub fn linearize(body: &Graph, active: &[bool], wanted: &[usize]) -> Result<Graph> {
+    let (inputs, mut part) = (signature(body), body.clone());
+    part.set_results(pick(body.results(), wanted));
+    let seeded = inputs.iter().zip(active).filter_map(|(input, active)| active.then_some(input));
+    function(inputs.iter().chain(seeded).cloned(), |graph, parameters| {
+        let (values, mut seeds) = (&parameters[..inputs.len()], parameters[inputs.len()..].iter());
+        let tangents = active.iter().map(|&active| if active { seeds.next().map(|&id| id.into()) } else { None });
+        let results = push(graph, &part, &Dual::seed(values, tangents), Mode::Reverse)?;
+        Ok(results.iter().map(|y| y.instantiate(&mut graph.at(graph[y.value].site))).collect())
     })
 }
 
-/// Adds to `graph` the results of `function` on `arguments`, and the tangents of the first `wanted`.
-pub fn push(graph: &mut Graph, function: &Graph, arguments: &[Dual], wanted: usize, mode: Mode) -> Result<Vec<Dual>> {
-    let matters = influences(function, &function.results()[..wanted]);
+/// The tangents of the results of `region` in reverse mode. Transposition is given its operands and `saved`.
+pub fn pullback(builder: &mut Builder, region: Region, operands: &[Dual], saved: &[Id]) -> Vec<Option<Flow>> {
+    let active = operands.iter().map(|operand| operand.tangent.is_some()).collect();
+    let tangents = operands.iter().filter_map(|operand| Some(operand.tangent?.id)).collect();
+    let operands = [Dual::values(operands), saved.to_vec(), tangents].concat();
+    let tangents = builder.region(RegionKind::Pullback(region.kind.into(), active), &region.body, &operands);
+    tangents.into_iter().map(|id| Some(id.into())).collect()
+}
+
+/// Adds to `graph` the results of `function` on `arguments`, with their tangents.
+pub fn push(graph: &mut Graph, function: &Graph, arguments: &[Dual], mode: Mode) -> Result<Vec<Dual>> {
+    let matters = influences(function, function.results());
     sweep(function, arguments, |id, node, operands| {
         let varies = matters[id.index()] && operands.iter().any(|operand| operand.tangent.is_some());
         let inputs: SmallVec<[Id; 4]> = operands.iter().map(|operand| operand.value).collect();
         if let Op::Region(region) = &node.op {
-            let outputs = graph.at(node.site).region(region.kind.clone(), &region.body, &inputs);
-            let builder = &mut graph.at(node.site.derivative());
-            let tangents = if varies { through_region(builder, region, operands, &outputs, mode)? } else { Vec::new() };
-            return Ok(Values::from(Dual::seed(&outputs, tangents)));
+            let builder = &mut graph.at(node.site);
+            let constant =
+                |builder: &mut Builder| Dual::seed(&builder.region(region.kind.clone(), &region.body, &inputs), []);
+            return Ok(Values::from(if varies {
+                through_region(builder, region, operands, mode)?
+            } else {
+                constant(builder)
+            }));
         }
         let value = graph.at(node.site).add(node.op.clone(), &inputs);
         let tangent = match &node.op {
@@ -96,16 +111,21 @@ pub fn influences(graph: &Graph, results: &[Id]) -> Vec<bool> {
     let mut matters = vec![false; graph.nodes().len()];
     results.iter().for_each(|result| matters[result.index()] = true);
     for (id, node) in graph.nodes().rev() {
-        matters[id.index()] &= match node.op {
-            Op::Region(_) => true,
-            Op::Pointwise(op) if derivatives::is_flat(op) => false,
-            _ => node.ty.dtype.is_float() && !node.ty.is_empty(),
-        };
+        matters[id.index()] &= is_differentiable(node);
         if matters[id.index()] {
             node.operands.iter().for_each(|operand| matters[operand.index()] = true);
         }
     }
     matters
+}
+
+/// Whether a node can have a tangent other than zero.
+pub fn is_differentiable(node: &Node) -> bool {
+    match node.op {
+        Op::Region(_) => true,
+        Op::Pointwise(op) if derivatives::is_flat(op) => false,
+        _ => node.ty.dtype.is_float() && !node.ty.is_empty(),
+    }
 }
 
 /// The tangent of `value`, which is `node` on `operands`.
@@ -136,29 +156,24 @@ fn tangent(graph: &mut Graph, node: &Node, value: Id, operands: &[Dual], mode: M
     dy.flow
 }
 
-fn through_region(
-    builder: &mut Builder,
-    region: &Region,
-    operands: &[Dual],
-    outputs: &[Id],
-    mode: Mode,
-) -> Result<Vec<Option<Flow>>> {
+fn through_region(builder: &mut Builder, region: &Region, operands: &[Dual], mode: Mode) -> Result<Vec<Dual>> {
     let body = &region.body;
-    match (&region.kind, mode) {
-        (RegionKind::Custom(rule), _) => custom::tangents(builder, body, rule, operands, outputs, mode),
+    let outputs = builder.region(region.kind.clone(), body, &Dual::values(operands));
+    let builder = &mut builder.graph.at(builder.site.derivative());
+    let tangents = match (&region.kind, mode) {
+        (RegionKind::Loop(looping), _) => return control::through_loop(builder, looping, body, operands, mode),
+        (RegionKind::Cond(otherwise), _) => return control::through_branch(builder, [body, otherwise], operands, mode),
+        (RegionKind::Custom(rule), _) => custom::tangents(builder, body, rule, operands, &outputs, mode),
         (RegionKind::Checkpoint, Mode::Forward) => checkpoint_of_tangents(builder, body, operands),
         // Behind barriers the body is new work, which transposition places where the cotangent needs it.
         (RegionKind::Checkpoint, Mode::Reverse) => {
             let behind_barrier = |x: &Dual| Dual { value: builder.apply(Pointwise::Barrier, &[x.value]), ..*x };
             let arguments: Vec<Dual> = operands.iter().map(behind_barrier).collect();
-            Ok(push(builder.graph, body, &arguments, outputs.len(), mode)?.iter().map(|y| y.tangent).collect())
-        }
-        (RegionKind::Loop(_) | RegionKind::Cond(_), _) => {
-            let report = crate::error::Report::new(crate::error::ErrorKind::Trace, "this has no derivative");
-            Err(report.with_label(builder.site, "a derivative passes through it").into())
+            Ok(push(builder.graph, body, &arguments, mode)?.iter().map(|y| y.tangent).collect())
         }
         _ => unreachable!("inner regions are expanded first"),
-    }
+    };
+    Ok(Dual::seed(&outputs, tangents?))
 }
 
 /// Forward mode stores nothing, but a gradient around it would, so the tangents of a checkpoint are a checkpoint too.
@@ -169,7 +184,7 @@ fn checkpoint_of_tangents(builder: &mut Builder, body: &Body, operands: &[Dual])
     let tangents = function(inputs.iter().map(|&id| (builder.ty(id).clone(), builder.site)), |graph, parameters| {
         let (values, seeds) = parameters.split_at(operands.len());
         let arguments = Dual::seed(values, renamed(operands, seeds));
-        inner = push(graph, body, &arguments, body.results().len(), Mode::Forward)?;
+        inner = push(graph, body, &arguments, Mode::Forward)?;
         Ok(inner.iter().filter_map(|y| Some(y.tangent?.id)).collect())
     })?;
     let outputs = builder.region(RegionKind::Checkpoint, &Body::new(tangents, inputs.len()), &inputs);

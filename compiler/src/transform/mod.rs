@@ -12,11 +12,13 @@
 
 mod algebra;
 mod blame;
+mod control;
 mod custom;
 mod dependence;
 mod derivatives;
 mod jvp;
 mod scan;
+mod segments;
 #[cfg(test)]
 mod tests;
 mod tidy;
@@ -72,7 +74,7 @@ impl Expander<'_> {
                     };
                     builder.region(RegionKind::Custom(rule), &self.body(body)?, operands)
                 }
-                RegionKind::Pullback(_) => unreachable!("transposition consumes every pullback"),
+                RegionKind::Pullback(..) => unreachable!("transposition consumes every pullback"),
                 _ => {
                     let stabilised =
                         region.try_map_bodies(|body| self.stabilised(body).map(|body| Graph::clone(&body)));
@@ -162,4 +164,13 @@ fn function(
 
 fn signature(graph: &Graph) -> Vec<(ArrayType, Site)> {
     graph.parameters().iter().map(|&id| (graph[id].ty.clone(), graph[id].site)).collect()
+}
+
+fn pick<T: Copy>(items: &[T], positions: &[usize]) -> Vec<T> {
+    positions.iter().map(|&k| items[k]).collect()
+}
+
+/// Where `marks` are true.
+fn positions(marks: impl IntoIterator<Item = bool>) -> Vec<usize> {
+    marks.into_iter().enumerate().filter_map(|(k, mark)| mark.then_some(k)).collect()
 }

@@ -61,7 +61,7 @@ impl Steps {
     }
 
     fn tangents(&self, b: &mut Builder, arguments: Vec<Dual>, mode: Mode) -> Result<Vec<Option<Flow>>> {
-        let results = push(b.graph, &self.combiner, &arguments, self.later.len(), mode)?;
+        let results = push(b.graph, &self.combiner, &arguments, mode)?;
         Ok(results.into_iter().map(|y| y.tangent).collect())
     }
 }

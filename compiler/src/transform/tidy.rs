@@ -8,7 +8,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{algebra::instantiate, dependence::needed, has_regions, replace_regions};
+use super::{algebra::instantiate, dependence::needed, has_regions, pick, replace_regions};
 use crate::{
     error::Result,
     graph::{Body, Builder, Graph, Id, Loop, LoopOperands, Op, OpenLoop, Operands, Region, RegionKind, Scope, View},
@@ -94,10 +94,6 @@ fn without_empty(builder: &mut Builder, operands: &[Id]) -> Vec<Id> {
         _ => id,
     };
     operands.iter().map(own).collect()
-}
-
-fn pick(ids: &[Id], positions: &[usize]) -> Vec<Id> {
-    positions.iter().map(|&k| ids[k]).collect()
 }
 
 /// The results of a region. If it is a loop, the work that no step changes comes before it.

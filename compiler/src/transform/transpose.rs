@@ -10,9 +10,9 @@ use smallvec::{SmallVec, smallvec};
 
 use super::{
     algebra::{Flow, Linear, Sheet, Term, instantiate},
-    custom,
-    jvp::linearize,
-    scan,
+    control, custom,
+    jvp::{Dual, linearize},
+    positions, scan,
 };
 use crate::{
     error::Result,
@@ -24,17 +24,29 @@ use crate::{
 
 /// The cotangents of the arguments of `body` at `inputs`, given `seeds`, those of its first results.
 pub fn reverse(builder: &mut Builder, body: &Body, inputs: &[Id], seeds: &[Id]) -> Result<Vec<Id>> {
-    let linear = linearize(body, seeds.len())?;
+    let seeds: Vec<_> = seeds.iter().map(|&seed| Some(seed.into())).collect();
+    let cotangents = pull(builder, body, inputs, &vec![true; body.arity()], &seeds)?;
+    Ok(Dual::seed(&inputs[..body.arity()], cotangents).into_iter().map(|x| x.instantiate(builder)).collect())
+}
+
+/// The cotangents of the `active` parameters of `body` at `inputs`, given `seeds`, those of its results.
+pub fn pull(
+    builder: &mut Builder,
+    body: &Graph,
+    inputs: &[Id],
+    active: &[bool],
+    seeds: &[Option<Flow>],
+) -> Result<Vec<Option<Flow>>> {
+    let linear = linearize(body, active, &positions(seeds.iter().map(Option::is_some)))?;
     let mut sweep = Transposition::new(builder.graph, &linear, inputs);
-    for (&result, &seed) in linear.results().iter().zip(seeds) {
-        sweep.accumulate(result, Some(seed.into()));
+    for (&result, &seed) in linear.results().iter().zip(seeds.iter().flatten()) {
+        sweep.accumulate(result, Some(seed));
     }
     for (id, node) in linear.nodes().rev() {
         sweep.visit(id, node)?;
     }
-    let tangents = &linear.parameters()[inputs.len()..];
-    let cotangents: Vec<_> = tangents.iter().map(|&id| sweep.total(id)).collect();
-    Ok(tangents.iter().zip(cotangents).map(|(&id, flow)| instantiate(builder, flow, &linear[id].ty)).collect())
+    let mut tangents = linear.parameters()[inputs.len()..].iter();
+    Ok(active.iter().map(|&active| if active { sweep.total(*tangents.next()?) } else { None }).collect())
 }
 
 struct Transposition<'a> {
@@ -102,17 +114,31 @@ impl<'a> Transposition<'a> {
 
     fn pull_back(&mut self, id: Id, node: &Node, Region { kind, body }: &Region) -> Result<()> {
         let Some(received) = self.outputs.remove(&id) else { return Ok(()) };
-        let RegionKind::Pullback(Rule::Reverse(rule)) = kind else { unreachable!("no other region takes a tangent") };
+        let RegionKind::Pullback(kind, active) = kind else { unreachable!("no other region takes a tangent") };
         let mut seeds = vec![None; body.results().len()];
         received.into_iter().for_each(|(number, flow)| seeds[number] = Some(flow));
 
-        let (values, tangents) = node.operands.split_at(node.operands.len() - body.arity());
+        let differentiated = positions(active.iter().copied());
+        let (values, tangents) = node.operands.split_at(node.operands.len() - differentiated.len());
         let values: Vec<Id> = values.iter().map(|&value| self.copy(value)).collect();
-        let (operands, results) = values.split_at(values.len() - seeds.len());
-        let point = [&operands[..body.arity()], results].concat();
-        let captures = &operands[body.parameters().len()..];
-        let shares = custom::cotangents(&mut self.graph.at(node.site), rule, &point, &seeds, captures)?;
-        tangents.iter().zip(shares).for_each(|(&tangent, share)| self.accumulate(tangent, share));
+        let (operands, saved) = values.split_at(active.len());
+        let builder = &mut self.graph.at(node.site);
+        let shares = match &**kind {
+            RegionKind::Custom(Rule::Reverse(rule)) => {
+                let point = [&operands[..body.arity()], saved].concat();
+                custom::cotangents(builder, rule, &point, &seeds, &operands[body.parameters().len()..])
+            }
+            RegionKind::Loop(looping) => {
+                control::back_through_loop(builder, (looping, body), [operands, saved], active, &seeds)
+            }
+            RegionKind::Cond(otherwise) => {
+                control::back_through_branch(builder, [body, otherwise], operands, active, &seeds)
+            }
+            _ => unreachable!("no other region has a pullback"),
+        }?;
+        for (&tangent, k) in tangents.iter().zip(differentiated) {
+            self.accumulate(tangent, shares.get(k).copied().flatten());
+        }
         Ok(())
     }
 
