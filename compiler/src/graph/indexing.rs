@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::{
-    ArrayType, Axes, Broken, Builder, DType, Id, Op, Operands, Pointwise, Reducer, Scalar, Shape, types::require,
+    ArrayType, Axes, Broken, Builder, DType, Id, Op, Operands, Pointwise, Reducer, Scalar, Shape, View, types::require,
 };
 
 /// For each axis of a gather's source, the axis of the result that it runs along, or `None` if it is indexed.
@@ -135,6 +135,25 @@ impl Builder<'_> {
         self.apply(Pointwise::Lt, &operands)
     }
 
+    /// The nearest numbers in `0..len` to `indices`, in the [`position_type`] of `len`.
+    pub fn nearest(&mut self, indices: Id, len: usize) -> Id {
+        let ArrayType { dtype, shape } = self.ty(indices).clone();
+        let wide = holding(dtype, position_type(len));
+        let lower = [self.cast(indices, wide), self.full(&shape, Scalar::zero(wide))];
+        let upper = [self.apply(Pointwise::Maximum, &lower), self.size(&shape, wide, len.saturating_sub(1))];
+        let nearest = self.apply(Pointwise::Minimum, &upper);
+        self.cast(nearest, position_type(len))
+    }
+
+    /// The array that `x` repeats, and the axes of `x` that it has. It is `x` itself if that is no broadcast.
+    pub fn unbroadcast(&self, mut x: Id) -> (Id, Axes) {
+        let mut own: Axes = (0..self.ty(x).rank()).collect();
+        while let Op::View(View::Broadcast { axes, .. }) = &self.graph[x].op {
+            (x, own) = (self.graph[x].operands[0], axes.iter().map(|&axis| own[axis]).collect());
+        }
+        (x, own)
+    }
+
     /// The subarrays of `x` at `indices` along `axis`, which the axes of `indices` replace.
     pub fn take(&mut self, x: Id, axis: usize, indices: Id) -> Id {
         let (from, own) = (self.ty(x).shape.clone(), self.ty(indices).shape.clone());
@@ -227,4 +246,13 @@ impl Builder<'_> {
 /// The narrowest of `i32` and `i64` that holds `len`.
 pub fn position_type(len: usize) -> DType {
     if i32::try_from(len).is_ok() { DType::I32 } else { DType::I64 }
+}
+
+/// An integer type that holds every value of `dtype`, and every position of the type `position`.
+pub fn holding(dtype: DType, position: DType) -> DType {
+    match dtype {
+        DType::U64 => DType::U64,
+        DType::U32 | DType::I64 => DType::I64,
+        _ => position,
+    }
 }

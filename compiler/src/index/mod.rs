@@ -312,8 +312,11 @@ impl ops::Rem<i64> for Index {
             self.add_terms(atom.operand().expect("a remainder has an operand"), factor);
         }
         let (_, rest) = self.separate(divisor);
-        if rest.bounds().1 < divisor {
-            return rest;
+        // Windows are cut from rows that are one longer than the axis which repeats in them.
+        let mut reduced = rest.clone();
+        reduced.terms.iter_mut().for_each(|(_, factor)| *factor %= divisor);
+        if let Some(exact) = [&rest, &reduced].into_iter().find(|x| x.bounds().0 >= 0 && x.bounds().1 < divisor) {
+            return exact.clone();
         }
         match rest.digits(divisor) {
             Some((unit, high, low)) => high % (divisor / unit) * unit + low,

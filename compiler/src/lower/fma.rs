@@ -96,6 +96,8 @@ impl Analysis {
             Op::View(_)
             | Op::Concatenate(_)
             | Op::Update(_)
+            | Op::Gather(_)
+            | Op::Check(_)
             | Op::Reduce(Reducer::Max | Reducer::Min, _)
             | Op::Pointwise(Select | Maximum | Minimum | Abs) => {
                 let sources = || (0..node.operands.len()).map(operand);

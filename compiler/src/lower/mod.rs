@@ -25,6 +25,6 @@ pub const MAX_PARTS: usize = 8;
 /// The same function, in fewer kinds of node.
 pub fn lower(graph: &Graph, level: Rewriting) -> Graph {
     let may_fuse = level >= Rewriting::Stable;
-    let expanded = expand::expand(graph, may_fuse, &|body| lower(body, level));
+    let expanded = graph.keeping_checks(|graph| expand::expand(graph, may_fuse, &|body| lower(body, level)));
     if may_fuse { fma::place(expanded) } else { expanded }.pruned()
 }

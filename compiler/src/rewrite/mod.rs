@@ -41,8 +41,11 @@ pub type Applied = Vec<(&'static str, Site)>;
 pub fn rewrite(graph: &Graph, level: Rewriting) -> (Graph, Applied) {
     let mut applied = Vec::new();
     let graph = &*with_combiners_rewritten(graph, level, &mut applied);
-    let (mut graph, firings) = extract::extract(graph, saturate::saturate(graph, level));
-    applied.extend(firings.into_iter().map(|(rule, site)| (rule.name, site)));
+    let mut graph = graph.keeping_checks(|graph| {
+        let (graph, firings) = extract::extract(graph, saturate::saturate(graph, level));
+        applied.extend(firings.into_iter().map(|(rule, site)| (rule.name, site)));
+        graph
+    });
     if level >= Rewriting::Stable
         && let Some((reordered, sites)) = chain::reorder(&graph)
     {

@@ -251,11 +251,11 @@ impl<'a> Linear<'a> {
         })
     }
 
-    fn is_masked(self) -> bool {
+    pub fn is_masked(self) -> bool {
         self.flow.is_some_and(|flow| flow.masked)
     }
 
-    fn instantiate(self, ty: &ArrayType) -> Term<'a> {
+    pub fn instantiate(self, ty: &ArrayType) -> Term<'a> {
         self.sheet.build(|builder| instantiate(builder, self.flow, ty))
     }
 }

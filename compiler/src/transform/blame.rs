@@ -8,7 +8,7 @@
 //! The shadows about double the work.
 
 use super::algebra::{Sheet, Term, align};
-use crate::graph::{Axes, Combiner, Contraction, Graph, Id, Labels, Op, Pointwise, Reducer, Scalar, Scan, Site};
+use crate::graph::{Axes, Combiner, Contraction, Graph, Id, Labels, Op, Pointwise, Reducer, Scalar, Scan, Scatter, Site};
 
 // A shadow below these is twice a node's index, plus one if that node made an infinity rather than a NaN.
 const SPELLED_NAN: u32 = u32::MAX - 2;
@@ -76,6 +76,10 @@ fn shadow<'a>(op: &Op, y: Term<'a>, operands: &[(Term<'a>, Option<Term<'a>>)]) -
         }
         (Op::Check(_), &[(_, shadow), _]) => return shadow,
         (Op::Region(_), _) => return earliest(operands.iter().map(|&(_, shadow)| shadow.map(least))),
+        (&Op::Scatter(scatter), [base, (indices, _), updates]) => {
+            let operands = [filled(base).id, indices.id, filled(updates).id];
+            Some(y.map(|builder, _| builder.add(Op::Scatter(Scatter { reducer: Reducer::Min, ..scatter }), &operands)))
+        }
         (Op::Pointwise(Pointwise::Select), [(condition, _), then, otherwise]) => {
             return Some(condition.select(filled(then), filled(otherwise)));
         }

@@ -139,6 +139,10 @@ fn degree(op: &Op, operands: &[Degree]) -> Option<Degree> {
         (Op::Literal(value), _) if value.to_f64() == 0.0 => Some(Zero),
         (Op::Pointwise(Neg | Add | Sub | Barrier) | Op::Reduce(Reducer::Sum, _), _) => sum(operands),
         (Op::View(_) | Op::Concatenate(_) | Op::Update(_), _) => sum(operands),
+        (Op::Gather(_) | Op::Check(_), &[x, ref controls @ ..]) if !controls.contains(&Linear) => Some(x),
+        (Op::Scatter(scatter), &[base, Zero | Constant, updates]) if scatter.reducer == Reducer::Sum => {
+            sum(&[base, updates])
+        }
         (Op::Pointwise(Cast(dtype)), _) if dtype.is_float() => sum(operands),
         (Op::Pointwise(Select), [_, branches @ ..]) => sum(branches),
         (Op::Pointwise(Mul | MulOrZero) | Op::Contract(_), &[a, b]) | (Op::Pointwise(Div), &[a, b @ Constant]) => {

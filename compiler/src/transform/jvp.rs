@@ -8,7 +8,7 @@ use smallvec::{SmallVec, smallvec};
 use super::{
     Values,
     algebra::{Flow, Sheet, instantiate},
-    control, custom, derivatives, function, pick, scan, signature, sweep,
+    control, custom, derivatives, function, indexing, pick, scan, signature, sweep,
 };
 use crate::{
     error::Result,
@@ -142,6 +142,7 @@ fn tangent(graph: &mut Graph, node: &Node, value: Id, operands: &[Dual], mode: M
         (Op::Concatenate(_) | Op::Update(_), _) => {
             sheet.join(node.op.clone(), operands.iter().map(|&(x, dx)| (dx, x.ty())))
         }
+        (Op::Gather(_) | Op::Scatter(_) | Op::Check(_), _) => indexing::tangent(sheet, &node.op, y, &operands),
         (Op::Reduce(..), &[(x, dx)]) if x.ty().is_empty() => dx.zero(),
         (Op::Reduce(reducer, axes), &[operand]) => derivatives::reduction(sheet, *reducer, axes, y, operand),
         (Op::Sort(sort), &[(x, dx)]) => dx.map(|dx| {

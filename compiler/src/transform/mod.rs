@@ -16,6 +16,7 @@ mod control;
 mod custom;
 mod dependence;
 mod derivatives;
+mod indexing;
 mod jvp;
 mod scan;
 mod segments;

@@ -10,7 +10,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::{
     algebra::{Flow, Linear, Sheet, Term, instantiate},
-    control, custom,
+    control, custom, indexing,
     jvp::{Dual, linearize},
     positions, scan,
 };
@@ -97,6 +97,15 @@ impl<'a> Transposition<'a> {
                 let coefficients: Vec<Id> = coefficients.iter().map(|&id| self.copy(id)).collect();
                 let shares = scan::transposed(&mut self.graph.at(node.site), linear, &coefficients, cotangent);
                 tangents.iter().zip(shares).for_each(|(&tangent, share)| self.accumulate(tangent, Some(share)));
+            }
+            op @ (Op::Gather(_) | Op::Scatter(_) | Op::Check(_)) => {
+                let types: Vec<_> = node.operands.iter().map(|&x| &self.function[x].ty).collect();
+                let controls: Operands = indexing::controls(op, &node.operands).iter().map(|&x| self.copy(x)).collect();
+                let sheet = &Sheet::new(self.graph, node.site);
+                let controls: Vec<_> = controls.iter().map(|&x| sheet.term(x)).collect();
+                let shares = indexing::transposed(op, &types, &controls, sheet.linear(Some(cotangent)));
+                let shares: Vec<_> = shares.into_iter().map(|dx| dx.flow).collect();
+                node.operands.iter().zip(shares).for_each(|(&operand, share)| self.accumulate(operand, share));
             }
             op => {
                 let types: SmallVec<[_; 3]> = node.operands.iter().map(|&x| &self.function[x].ty).collect();

@@ -6,12 +6,12 @@
 
 use smallvec::smallvec;
 
-use super::{Values, function, signature, sweep};
+use super::{Values, function, indexing, signature, sweep};
 use crate::{
     error::{ErrorKind, Report, Result},
     graph::{
         Axes, Body, Builder, Contraction, Graph, Id, Labels, Op, Operands, Range, Ranges, Reducer, Region, RegionKind,
-        Rule, Scan, Shape, Sort, View, check_limits,
+        Rule, Scan, Scatter, Shape, Sort, View, check_limits,
     },
 };
 
@@ -61,7 +61,14 @@ impl Rows {
         let after_rows = |axes: &Axes| -> Axes { [0].into_iter().chain(shifted(axes)).collect() };
         let in_each_row = |ranges: &Ranges| -> Ranges { [&[Range::new(0, self.0)], &ranges[..]].concat().into() };
         let batched = match op {
-            Op::Pointwise(_) => op.clone(),
+            Op::Pointwise(_) | Op::Check(_) => op.clone(),
+            Op::Gather(gather) => indexing::batched_gather(gather, operands[0].batched),
+            &Op::Scatter(scatter) if !operands[1].batched => {
+                operands.iter().try_for_each(|operand| self.check(builder, *operand))?;
+                let [base, updates] = [0, 2].map(|operand| self.stacked(builder, operands[operand]));
+                return Ok(indexing::scatter_with_shared_indices(builder, scatter, [base, operands[1].id, updates]));
+            }
+            &Op::Scatter(scatter) => Op::Scatter(Scatter { axis: scatter.axis + 1, ..scatter }),
             Op::View(view) => Op::View(match view {
                 View::Broadcast { shape, axes } => View::Broadcast { shape: self.of(shape), axes: after_rows(axes) },
                 View::Permute(axes) => View::Permute(after_rows(axes)),
@@ -87,6 +94,11 @@ impl Rows {
         };
         let inputs: Operands = match op {
             Op::Contract(_) => operands.iter().map(|operand| operand.id).collect(),
+            Op::Gather(_) => {
+                operands[1..].iter().try_for_each(|index| self.check(builder, *index))?;
+                let indices = operands[1..].iter().map(|&index| self.stacked(builder, index));
+                [operands[0].id].into_iter().chain(indices).collect()
+            }
             _ => {
                 operands.iter().try_for_each(|operand| self.check(builder, *operand))?;
                 operands.iter().map(|&operand| self.stacked(builder, operand)).collect()
