@@ -7,7 +7,7 @@ use super::{
     operations::{Spelling, spelling},
 };
 use crate::{
-    graph::{DType, Pointwise, Scalar},
+    graph::{DType, Pointwise, Reducer, Scalar},
     kernel::{Access, Expr, ExprKind, IndexOp, Kernel, Pattern, Role, Statement, Type, Var, Variable, is_elementary},
     target::Processor,
 };
@@ -95,6 +95,14 @@ impl<'k> Printer<'k, '_, '_> {
             Statement::Let(var, value) => self.assignment(&format!("{} {}", Spelled(value.ty), self.name(*var)), value),
             Statement::Assign(var, value) => self.assignment(self.name(*var), value),
             Statement::Store(access, value) => self.store(access, value),
+            Statement::Atomic(reducer, access, value) => {
+                let name = if *reducer == Reducer::Sum { "add".into() } else { format!("{reducer:?}").to_lowercase() };
+                put!(self, "atomic_{name}(&");
+                self.element(access);
+                put!(self, ", ");
+                self.expr(value, Binding::Loose);
+                put!(self, ");\n");
+            }
             Statement::For { counter, start, end, step, unroll, body } => {
                 if *unroll > 1 {
                     put!(self, "#pragma unroll {unroll}\n");

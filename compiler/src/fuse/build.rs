@@ -7,11 +7,14 @@ use super::{
     Fused, Work,
     collapse::collapse,
     draft::{Draft, Root},
+    indexing::{self, Source},
     policy::Policy,
     reads::{Instance, Read, Treatment},
     routine::{self, Routine},
+    scatter,
 };
 use crate::{
+    error::Report,
     graph::{ArrayType, DType, Id, Op, Pointwise, Reducer, Scalar},
     index::{Axis, AxisSet, Coordinates, Index, offset, row_major_strides},
     kernel::{Arithmetic, Form, Nest, Output, Reduction, Split, State, TermId, absorb, initial_state},
@@ -20,10 +23,16 @@ use crate::{
 
 /// The nests of these drafts, which are in an order that they can run in.
 pub fn build(policy: &Policy, passing: &[Passing], faults: &mut Faults, drafts: Vec<Draft>) -> Fused {
+    // The least number is the one reported, so they follow the program's order and not the kernels'.
+    for (_, node) in policy.graph.nodes() {
+        if let Op::Check(fault) = &node.op {
+            faults.number(Report::fault(fault, node.site));
+        }
+    }
     let mut memory = Memory { policy, passing, faults, buffers: Vec::new(), known: FxHashMap::default() };
-    let work = drafts.into_iter().map(|draft| match &draft.routine {
-        Some((node, results)) => Work::Routine(memory.routine(*node, results)),
-        None => Work::Nest(NestBuilder::build(&mut memory, draft)),
+    let work = drafts.into_iter().flat_map(|draft| match &draft.routine {
+        Some((node, results)) => vec![Work::Routine(memory.routine(*node, results))],
+        None => NestBuilder::build(&mut memory, draft).into_iter().map(Work::Nest).collect(),
     });
     let work = work.collect();
     let results = policy.graph.results().iter().map(|&id| memory.buffer(id, Holds::Stored)).collect();
@@ -44,7 +53,6 @@ enum Holds {
 struct Memory<'a> {
     policy: &'a Policy<'a>,
     passing: &'a [Passing],
-    #[allow(dead_code, reason = "checks are numbered here")]
     faults: &'a mut Faults,
     buffers: Vec<Buffer>,
     known: FxHashMap<(Id, Holds), BufferId>,
@@ -83,20 +91,17 @@ impl Memory<'_> {
 
     fn load(&mut self, id: Id, at: &[Index]) -> Form {
         let node = &self.policy.graph[id];
-        let row_major = || offset(at, &row_major_strides(&node.ty.shape));
-        let (holds, element) = match node.op {
-            Op::Parameter(number) => match &self.passing[number] {
-                Passing::Number => return Form::Argument(Argument::Number(number)),
-                Passing::Dense | Passing::Row => (Holds::Given, row_major()),
-                Passing::Strided { offset: first, strides } => {
-                    let strides: Vec<_> = strides.iter().map(|&stride| stride as i64).collect();
-                    (Holds::Given, offset(at, &strides) + *first as i64)
-                }
-            },
-            Op::Constant(_) => (Holds::Given, row_major()),
-            _ => (Holds::Stored, row_major()),
-        };
-        Form::Load(self.buffer(id, holds), element)
+        match (indexing::element(node, self.passing, at), &node.op) {
+            (Some(element), _) => Form::Load(self.holder(id), element),
+            (None, Op::Parameter(number)) => Form::Argument(Argument::Number(*number)),
+            (None, _) => unreachable!("only a parameter is a plain number"),
+        }
+    }
+
+    /// The buffer that a node's elements are read from.
+    fn holder(&mut self, id: Id) -> BufferId {
+        let is_given = matches!(self.policy.graph[id].op, Op::Parameter(_) | Op::Constant(_));
+        self.buffer(id, if is_given { Holds::Given } else { Holds::Stored })
     }
 }
 
@@ -109,7 +114,7 @@ struct NestBuilder<'m, 'a> {
 }
 
 impl NestBuilder<'_, '_> {
-    fn build(memory: &mut Memory, Draft { frame, roots, mut instances, .. }: Draft) -> Nest {
+    fn build(memory: &mut Memory, Draft { frame, roots, mut instances, .. }: Draft) -> Vec<Nest> {
         let axes_of = |root: &Root| root.at.iter().filter_map(Index::as_axis).collect::<Vec<_>>();
         // Rows serve no purpose if the reduction that they were made for was stored after all.
         let shared = roots.iter().map(|root| AxisSet::of(&axes_of(root))).reduce(|a, b| a & b);
@@ -124,6 +129,9 @@ impl NestBuilder<'_, '_> {
         let mut builder = NestBuilder { memory, nest, computed: FxHashMap::default(), part_axes: Vec::new() };
         instances.sort_by_key(|instance| instance.node);
         instances.into_iter().for_each(|instance| builder.compute(instance));
+        if frame.is_scatter {
+            return builder.scatter(&roots[0]);
+        }
 
         let mut partials = Vec::new();
         for root in &roots {
@@ -137,7 +145,14 @@ impl NestBuilder<'_, '_> {
         if let Some(axis) = split {
             cut(&mut nest, axis, &partials, frame.volume, memory);
         }
-        nest
+        vec![nest]
+    }
+
+    fn scatter(mut self, Root { node: id, at, .. }: &Root) -> Vec<Nest> {
+        let (policy, buffer) = (self.memory.policy, self.memory.buffer(*id, Holds::Stored));
+        let entry =
+            scatter::reads(policy.graph, &policy.graph[*id], at).map(|(operand, at)| self.element(operand, &at));
+        scatter::nests(self.nest, &policy.graph[*id], (at, entry), (&mut self.memory.buffers, buffer), policy.machine)
     }
 
     /// Adds the outputs of a root, and returns their positions.
@@ -180,6 +195,18 @@ impl NestBuilder<'_, '_> {
             (Op::Size(value), _) => self.nest.terms.add(Form::Argument(Argument::Scalar(*value)), value.dtype()),
             (Op::Iota(_), _) => self.nest.terms.add(Form::Position(instance.at[0].clone()), DType::I64),
             (Op::View(_) | Op::Pointwise(Pointwise::Barrier), _) => operands[0],
+            (Op::Scatter(_) | Op::Tabulate(_), _) => operands[operands.len() - 1],
+            (Op::Gather(gather), _) => {
+                let source = Source::of(graph, self.memory.passing, node);
+                let (shape, buffer) = (&graph[node.operands[0]].ty.shape, self.memory.holder(source.node));
+                self.nest
+                    .terms
+                    .add(Form::Gather(source.lookup(gather, shape, buffer, &instance.at, &operands)), node.ty.dtype)
+            }
+            (Op::Check(fault), _) => {
+                let number = self.memory.faults.number(Report::fault(fault, node.site));
+                self.nest.terms.add(Form::Check([operands[0], operands[1]], number), node.ty.dtype)
+            }
             (Op::Pointwise(op), _) => self.nest.terms.apply(*op, &operands.iter().collect::<Vec<_>>()),
             (Op::Concatenate(_) | Op::Update(_), _) => self.first_piece(&reads, &operands),
             (Op::Reduce(reducer, _), Treatment::Direct) => self.unrolled(*reducer, &operands, node.operands.len()),

@@ -2,7 +2,7 @@
 
 use crate::{
     index::{Axis, Index},
-    kernel::{Form, Nest, Reduction, TermId, Terms},
+    kernel::{Form, Lookup, Nest, Reduction, TermId, Terms},
 };
 
 /// Joins every pair of axes that can be. `split`, the axis that is about to be cut, follows along.
@@ -47,6 +47,11 @@ fn join(nest: &mut Nest, outer: Axis, inner: Axis, joined: Axis) {
             Form::Position(index) => Form::Position(index.substitute(&replace)),
             Form::IsZero(index) => Form::IsZero(index.substitute(&replace)),
             Form::Load(buffer, index) => Form::Load(*buffer, index.substitute(&replace)),
+            Form::Gather(lookup) => {
+                let (start, positions) = (lookup.start.substitute(&replace), operands.collect());
+                Form::Gather(Lookup { start, positions, ..lookup.clone() })
+            }
+            Form::Check(checked, fault) => Form::Check(checked.map(|operand| moved[operand.0]), *fault),
             Form::Apply(op, _) => Form::Apply(*op, operands.collect()),
             Form::Whereabouts(fold) => Form::Whereabouts(moved[fold.0]),
             Form::Fold(Reduction { reducer, axes, .. }) => {

@@ -1,6 +1,6 @@
 //! A kernel while the sweep is still deciding what it computes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     frame::{Frame, Renaming},
@@ -21,6 +21,8 @@ pub struct Draft {
     pub instances: Vec<Instance>,
     /// What it needs and does not compute: nodes that the sweep has yet to reach, and those that it loads.
     pub wanted: BTreeMap<Id, Vec<Request>>,
+    /// The arrays that it gathers from.
+    pub gathered: BTreeSet<Id>,
     /// How many of the instances are more than a view.
     pub operations: usize,
     /// How many buffers it writes or takes partial results from.
@@ -61,7 +63,7 @@ impl Draft {
 
     /// A bound on the parameters that its arrays take.
     pub fn arguments(&self) -> usize {
-        self.wanted.len() + self.buffers
+        self.wanted.len() + self.gathered.len() + self.buffers
     }
 
     /// Adds a need, unless the same elements are needed already.
@@ -91,6 +93,7 @@ impl Draft {
         self.frame = frame;
         self.roots.append(&mut other.roots);
         self.instances.append(&mut other.instances);
+        self.gathered.append(&mut other.gathered);
         self.operations += other.operations;
         self.buffers += other.buffers;
     }

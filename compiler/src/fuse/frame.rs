@@ -26,6 +26,8 @@ pub struct Frame {
     pub folds: usize,
     /// Whether it is kept to one reduction, for that to be tiled.
     pub is_product: bool,
+    /// Whether it is a scatter, which shares its kernel with no other output and no reduction.
+    pub is_scatter: bool,
     /// Whether it has unrolled a tiny axis.
     pub is_unrolled: bool,
 }
@@ -85,7 +87,7 @@ impl Frame {
         theirs: &[Index],
         policy: &Policy,
     ) -> Option<(Frame, Renaming)> {
-        if !self.has_room_for(other.axes.len() + other.folds) {
+        if self.is_scatter || other.is_scatter || !self.has_room_for(other.axes.len() + other.folds) {
             return None;
         }
         let mut merged = self.clone();

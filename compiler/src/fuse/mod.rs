@@ -19,10 +19,12 @@ mod collapse;
 mod draft;
 mod drafts;
 mod frame;
+mod indexing;
 mod policy;
 mod profile;
 mod reads;
 mod routine;
+mod scatter;
 mod sweep;
 
 use crate::{

@@ -27,7 +27,7 @@ const MIN_PRODUCT_SIDE: usize = 24;
 /// A graph, with what is known of it and of the device.
 pub struct Policy<'a> {
     pub graph: &'a Graph,
-    machine: &'a Machine,
+    pub machine: &'a Machine,
     profiles: Vec<Profile>,
     unrolls: bool,
     /// The length of the largest array that the caller holds.

@@ -3,7 +3,7 @@
 use smallvec::{SmallVec, smallvec};
 
 use crate::{
-    graph::{Graph, Id, Node, Op, Scalar, View},
+    graph::{Gather, Graph, Id, Node, Op, Scalar, View},
     kernel::effort,
     plan::Passing,
 };
@@ -50,6 +50,11 @@ pub fn profile(graph: &Graph, passing: &[Passing], loops: impl Fn(&Node) -> bool
             Op::Pointwise(op) => {
                 let inputs = joined(node, operands());
                 Profile { work: inputs.work + effort(*op, graph[node.operands[0]].ty.dtype), ..inputs }
+            }
+            Op::Check(_) => joined(node, operands()),
+            Op::Gather(gather) => {
+                let indices = node.operands[1..].iter().map(|id| (&profiles[id.index()], users[id.index()]));
+                gathered(node, gather, joined(node, indices))
             }
             Op::View(view) => viewed(node, view, joined(node, operands()), profiles[node.operands[0].index()].literal),
             Op::Reduce(..) if loops(node) => Profile { follows_fold: true, owns_fold: true, ..stored(node) },
@@ -119,6 +124,19 @@ fn joined<'a>(node: &Node, operands: impl Iterator<Item = (&'a Profile, u32)>) -
 fn rearranged(node: &Node, inputs: Profile) -> Profile {
     let Profile { memory_axis, factors, is_uniform, .. } = stored(node);
     Profile { is_flat: false, is_uniform, memory_axis: inputs.memory_axis.and(memory_axis), factors, ..inputs }
+}
+
+fn gathered(node: &Node, Gather(axes): &Gather, indices: Profile) -> Profile {
+    let own = stored(node);
+    Profile {
+        work: indices.work + 4.0,
+        bytes: indices.bytes + own.bytes,
+        is_flat: indices.is_flat && axes.iter().all(Option::is_none),
+        memory_axis: axes[axes.len() - 1].or(indices.memory_axis),
+        follows_fold: indices.follows_fold,
+        owns_fold: indices.owns_fold,
+        ..own
+    }
 }
 
 fn viewed(node: &Node, view: &View, operand: Profile, literal: Option<Scalar>) -> Profile {

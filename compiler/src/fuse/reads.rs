@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::scatter;
 use crate::{
     graph::{Graph, Id, Op, Range},
     index::{Axis, Coordinates, Index, Placed, locate, through_view},
@@ -24,6 +25,8 @@ pub enum Treatment {
     Loop(SmallVec<[Axis; 2]>),
     /// By joining the partial results that another kernel stored.
     Finish,
+    /// As the entries of a scatter, whose coordinates are those of its updates.
+    Entries,
 }
 
 /// An element of an operand.
@@ -44,6 +47,12 @@ impl Instance {
         };
         match (&node.op, &self.treatment) {
             (_, Treatment::Finish) => Vec::new(),
+            (_, Treatment::Entries) => {
+                scatter::reads(graph, node, &self.at).map(|(node, at)| Read { node, at, gaps: Vec::new() }).into()
+            }
+            // A scatter starts as its base, and a gather's source is not read by coordinates.
+            (Op::Scatter(_), _) => each_operand(self.at.clone()).take(1).collect(),
+            (Op::Gather(_), _) => each_operand(self.at.clone()).skip(1).collect(),
             (Op::View(view), _) => each_operand(through_view(view, shape_of(0), &self.at)).collect(),
             (Op::Reduce(_, reduced), Treatment::Loop(axes)) => {
                 let mut axes = axes.iter();

@@ -9,9 +9,10 @@ use super::{
     draft::{Draft, Request, Root},
     drafts::{DraftId, Drafts},
     frame::{Frame, Renaming},
+    indexing::{Source, covers},
     policy::Policy,
     reads::{Instance, Treatment, points},
-    routine,
+    routine, scatter,
 };
 use crate::{
     graph::{Id, Op},
@@ -49,7 +50,7 @@ struct Sweep<'a> {
     wanted_by: Vec<SmallVec<[DraftId; 2]>>,
     /// The draft that stands for each routine.
     routines: FxHashMap<Id, DraftId>,
-    /// For each node, the routines that take it whole from memory.
+    /// For each node, the routines and gathers that take it whole from memory.
     taken_by: FxHashMap<Id, Vec<DraftId>>,
 }
 
@@ -63,7 +64,8 @@ impl Sweep<'_> {
     fn place(&mut self, id: Id, is_result: bool) {
         let readers = self.merge_readers(id);
         let op = &self.policy.graph[id].op;
-        let takers = self.taken_by.remove(&id).unwrap_or_default();
+        let mut takers = self.taken_by.remove(&id).unwrap_or_default();
+        takers.iter_mut().for_each(|taker| *taker = self.drafts.resolve(*taker));
         if matches!(op, Op::Parameter(_) | Op::Constant(_)) {
             let takers = if routine::is_given(op, self.passing) { Vec::new() } else { takers };
             if is_result || !takers.is_empty() {
@@ -75,13 +77,18 @@ impl Sweep<'_> {
         if self.place_routine(id, readers.iter().chain(&takers)) {
             return;
         }
+        if matches!(op, Op::Scatter(_) | Op::Tabulate(_)) {
+            return self.place_scatter(id, readers.iter().chain(&takers));
+        }
         let is_result = is_result || !takers.is_empty();
         let inlinings: Vec<_> = (readers.iter())
             .map(|&reader| self.hoisted(id, self.drafts[reader].frame.clone(), &self.drafts[reader].wanted[&id]))
             .collect();
         let is_free = matches!(op, Op::View(_) | Op::Literal(_) | Op::Size(_) | Op::Iota(_));
         let all_fit = readers.iter().zip(&inlinings).all(|(&reader, inlining)| self.fits(id, reader, inlining));
-        if all_fit && (is_free || !is_result && self.pays(id, &inlinings)) {
+        let is_whole = |inlining: &Inlining| covers(self.policy.graph, &self.policy.graph[id], &inlining.requests);
+        let is_seen_whole = !matches!(op, Op::Check(_)) || inlinings.iter().any(is_whole);
+        if all_fit && is_seen_whole && (is_free || !is_result && self.pays(id, &inlinings)) {
             readers.into_iter().zip(inlinings).for_each(|(reader, inlining)| self.inline(id, reader, inlining));
             if is_result {
                 self.store(id, &[], &takers);
@@ -106,6 +113,18 @@ impl Sweep<'_> {
             }
         }
         result_of.is_some() || routine::is_routine(self.policy, id)
+    }
+
+    /// Gives a scatter a draft of its own, after one that writes its base if it has one.
+    fn place_scatter<'r>(&mut self, id: Id, readers: impl Iterator<Item = &'r DraftId>) {
+        let draft = scatter::draft(self.policy.graph, id);
+        let (at, within) = (draft.roots[0].at.clone(), draft.frame.parallel);
+        let writer = self.drafts.add(draft);
+        self.compute(writer, Instance { node: id, at, treatment: Treatment::Entries }, within);
+        readers.for_each(|&reader| self.drafts.add_dependence(writer, reader));
+        if matches!(self.policy.graph[id].op, Op::Scatter(_)) {
+            self.store(id, &[], &[writer]);
+        }
     }
 
     /// The drafts that want a node, after merging those that can share its elements.
@@ -199,7 +218,7 @@ impl Sweep<'_> {
             let has_all_rows = is_outermost && first.axes() == frame.parallel;
             has_all_rows || policy.suits_rows(rows, whole.len() as f64, true)
         };
-        are_apart && has_place && !frame.is_product && frame.has_room_for(whole.rank())
+        are_apart && has_place && !frame.is_product && !frame.is_scatter && frame.has_room_for(whole.rank())
     }
 
     /// Whether computing a node in all these places costs less than storing it.
@@ -227,7 +246,8 @@ impl Sweep<'_> {
         let hosting = readers.iter().rev().take(CANDIDATES).find_map(|&host| {
             let (frame, renaming) = self.common_frame(id, host, own)?;
             let inlining = self.hoisted(id, frame.clone(), &self.drafts[host].wanted[&id]);
-            let can_host = self.fits(id, host, &inlining)
+            let can_host = !takers.contains(&host)
+                && self.fits(id, host, &inlining)
                 && self.pays(id, std::slice::from_ref(&inlining))
                 && loaders().all(|&reader| reader == host || !self.drafts.may_precede(reader, host));
             can_host.then_some((host, frame, renaming))
@@ -347,6 +367,14 @@ impl Sweep<'_> {
         match self.policy.graph[instance.node].op {
             Op::View(_) => {}
             Op::Size(_) => draft.buffers += 1,
+            Op::Gather(_) => {
+                let source = Source::of(self.policy.graph, self.passing, &self.policy.graph[instance.node]).node;
+                if !matches!(self.policy.graph[source].op, Op::Parameter(_) | Op::Constant(_)) {
+                    self.taken_by.entry(source).or_default().push(reader);
+                }
+                draft.gathered.insert(source);
+                draft.operations += 1;
+            }
             _ => draft.operations += 1,
         }
         draft.instances.push(instance);

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::{
-    ArrayType, Axes, Broken, Builder, DType, Id, Op, Operands, Pointwise, Reducer, Scalar, Shape, View, types::require,
+    ArrayType, Axes, Broken, Builder, DType, Id, Op, Operands, Pointwise, Reducer, Scalar, View, types::require,
 };
 
 /// For each axis of a gather's source, the axis of the result that it runs along, or `None` if it is indexed.
@@ -27,6 +27,19 @@ pub struct Scatter {
     pub axis: usize,
     /// Whether the indices never decrease along `axis`. Where they do, that batch's result means nothing.
     pub is_sorted: bool,
+}
+
+/// Joins `updates[b, k, j]` into `tables[k / chunk, b, indices[b, k], j]`, whose elements start as the identity.
+///
+/// The operands are `indices` and `updates`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Tabulate {
+    /// `Sum`, `Max` or `Min`.
+    pub reducer: Reducer,
+    /// The rows of a table.
+    pub bins: usize,
+    /// How many entries share a table.
+    pub chunk: usize,
 }
 
 /// What a check says when it fails.
@@ -85,13 +98,26 @@ impl Scatter {
         require(indices.dtype.is_integer(), "positions are integers")?;
         require(indices.rank() == axis + 1 && base.rank() > axis, "a scatter has one list of positions a batch")?;
         require(indices.shape[..axis] == base.shape[..axis], "operands share their batch axes")?;
-        require(updates.shape == self.rows(base, indices), "a scatter has one row for each position")?;
+        let rows = [&indices.shape[..], &base.shape[axis + 1..]].concat();
+        require(updates.shape[..] == rows, "a scatter has one row for each position")?;
         Ok(base.clone())
     }
 
-    /// The shape of the updates.
-    pub fn rows(self, base: &ArrayType, indices: &ArrayType) -> Shape {
-        [&indices.shape[..], &base.shape[self.axis + 1..]].concat().into()
+    /// The operation that joins two elements.
+    pub fn join(self) -> Pointwise {
+        match self.reducer {
+            Reducer::Max => Pointwise::Maximum,
+            Reducer::Min => Pointwise::Minimum,
+            _ => Pointwise::Add,
+        }
+    }
+}
+
+impl Tabulate {
+    pub(super) fn infer(self, indices: &ArrayType, updates: &ArrayType) -> Result<ArrayType, Broken> {
+        let &[batches, entries, width] = &updates.shape[..] else { return Err("updates are batches of lists of rows") };
+        require(indices.dtype.is_signed() && indices.shape[..] == [batches, entries], "each row has a position")?;
+        Ok(ArrayType::new(updates.dtype, &[entries.div_ceil(self.chunk), batches, self.bins, width]))
     }
 }
 

@@ -28,7 +28,7 @@ pub use builder::Builder;
 pub use control::{Loop, LoopOperands, OpenLoop, Steps};
 pub use dtype::{DType, Native, Scalar};
 pub use host_array::HostArray;
-pub use indexing::{Fault, Gather, Scatter, holding, position_type};
+pub use indexing::{Fault, Gather, Scatter, Tabulate, holding, position_type};
 pub use op::{Axes, Contraction, Labels, Op, PadMode, Range, Ranges, Reducer, View};
 pub use pointwise::{Domain, Pointwise};
 pub use region::{Body, Region, RegionKind, Rule, Scope};

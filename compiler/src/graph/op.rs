@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{ArrayType, DType, Fault, Gather, HostArray, Pointwise, Region, Scalar, Scan, Scatter, Shape, Sort};
+use super::{
+    ArrayType, DType, Fault, Gather, HostArray, Pointwise, Region, Scalar, Scan, Scatter, Shape, Sort, Tabulate,
+};
 
 /// A list of axis numbers.
 pub type Axes = SmallVec<[usize; 4]>;
@@ -34,6 +36,8 @@ pub enum Op {
     Gather(Gather),
     /// The first operand, with rows joined into it at computed positions. One that is out of range is dropped.
     Scatter(Scatter),
+    /// The tables that the parts of a scatter fill. Only the choice of a scatter's method makes it.
+    Tabulate(Tabulate),
     /// The first operand, but a fault unless all of the second, which is `bool` and has its shape, is true.
     Check(Arc<Fault>),
     /// Joins the elements along these axes, which ascend, and removes them.

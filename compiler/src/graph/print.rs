@@ -57,6 +57,7 @@ impl Display for Op {
             Op::Scatter(Scatter { reducer, axis, is_sorted }) => {
                 write!(f, "scatter_{}[{axis}{}]", lowercase(reducer), if *is_sorted { ", sorted" } else { "" })
             }
+            Op::Tabulate(tabulate) => write!(f, "tabulate_{}[{}]", lowercase(&tabulate.reducer), tabulate.chunk),
             Op::Check(_) => write!(f, "check"),
             Op::Reduce(reducer, axes) => write!(f, "{}{axes:?}", lowercase(reducer)),
             Op::Scan(Scan { combiner, axis, component, is_total }) => {

@@ -86,6 +86,7 @@ pub fn infer(op: &Op, operands: &[&ArrayType]) -> Result<ArrayType, Broken> {
         }
         (Op::Gather(gather), [source, indices @ ..]) if !indices.is_empty() => gather.infer(source, indices)?,
         (Op::Scatter(scatter), &[base, indices, updates]) => scatter.infer([base, indices, updates])?,
+        (Op::Tabulate(tabulate), &[indices, updates]) => tabulate.infer(indices, updates)?,
         (Op::Check(_), [x, holds]) => {
             require(holds.dtype == DType::Bool && holds.shape == x.shape, "a check has a `bool` for each element")?;
             (*x).clone()

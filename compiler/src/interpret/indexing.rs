@@ -1,9 +1,9 @@
 //! Gathers, scatters and checks.
 
-use super::value::{Value, generate};
+use super::value::{Value, generate, reserve};
 use crate::{
     error::{Report, Result},
-    graph::{ArrayType, DType, Fault, Gather, HostArray, Pointwise, Reducer, Scatter, Site},
+    graph::{ArrayType, DType, Fault, Gather, HostArray, Pointwise, Scatter, Site},
 };
 
 pub fn check(fault: &Fault, site: Site, x: &Value, holds: &Value) -> Result<Value> {
@@ -33,18 +33,14 @@ pub fn gather(gather: &Gather, source: &Value, indices: &[&Value], ty: &ArrayTyp
 
 /// Floats are joined in `f64`.
 pub fn scatter(scatter: Scatter, [base, indices, updates]: [&Value; 3], ty: &ArrayType) -> Result<HostArray> {
-    let op = match scatter.reducer {
-        Reducer::Sum => Pointwise::Add,
-        Reducer::Max => Pointwise::Maximum,
-        _ => Pointwise::Minimum,
-    };
+    let op = scatter.join();
     let wide = if ty.dtype.is_float() { DType::F64 } else { ty.dtype };
     let convert = |from, to, word| Pointwise::Cast(to).on_words(from, [word, 0, 0]);
     let (bins, count) = (ty.shape[scatter.axis], indices.layout.shape[scatter.axis]);
     let width: usize = ty.shape[scatter.axis + 1..].iter().product();
 
     let [mut old, mut index, mut update] = [base, indices, updates].map(Value::reader);
-    let mut totals = super::value::reserve::<u64>(ty)?;
+    let mut totals = reserve::<u64>(ty)?;
     totals.resize_with(ty.len(), || convert(ty.dtype, wide, old.read()));
     for batch in totals.chunks_mut(bins * width) {
         for _ in 0..count {

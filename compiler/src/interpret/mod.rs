@@ -162,6 +162,7 @@ fn evaluate(node: &Node, operands: &[&Value], arguments: &[Value]) -> Result<Val
         }
         Op::Gather(gather) => indexing::gather(gather, operands[0], &operands[1..], ty)?.into(),
         Op::Scatter(scatter) => indexing::scatter(*scatter, [operands[0], operands[1], operands[2]], ty)?.into(),
+        Op::Tabulate(_) => unreachable!("it is made for kernels alone"),
         Op::Check(fault) => indexing::check(fault, node.site, operands[0], operands[1])?,
         Op::Reduce(reducer, axes) => reduce::reduce(*reducer, axes, operands, ty)?.into(),
         Op::Scan(scan) => scan::scan(scan, node.site, operands)?.into(),

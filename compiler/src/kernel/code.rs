@@ -3,7 +3,7 @@
 use std::{ops, rc::Rc};
 
 use crate::{
-    graph::{DType, Pointwise, Scalar},
+    graph::{DType, Pointwise, Reducer, Scalar},
     plan::Argument,
 };
 
@@ -95,6 +95,8 @@ pub enum Statement {
     Assign(Var, Expr),
     /// Writes memory.
     Store(Access, Expr),
+    /// Joins a 32-bit integer into memory in one indivisible step: by `Sum`, `Max` or `Min`.
+    Atomic(Reducer, Access, Expr),
     /// `for (counter = start; counter < end; counter += step)`, unrolled so many times if that is above 1.
     For { counter: Var, start: Expr, end: Expr, step: Expr, unroll: usize, body: Vec<Statement> },
     /// Statements that run if a scalar is true. They hold no barrier.

@@ -3,12 +3,14 @@
 //! A [`Nest`] says what one kernel computes, as scalars over loop variables. A [`Kernel`] says how: statements over
 //! scalars and vectors, one step from OpenCL C.
 
+mod bins;
 mod code;
 mod nest;
 mod reduction;
 
+pub use bins::{Bins, Method, Team, has_atomics, run_chunk};
 pub use code::{Access, Expr, ExprKind, IndexOp, Kernel, Pattern, Pick, Role, Statement, Type, Var, Variable};
-pub use nest::{Form, Nest, Output, Split, Term, TermId, Terms};
+pub use nest::{Form, Lookup, Nest, Output, Split, Term, TermId, Terms};
 pub use reduction::{Arithmetic, Reduction, State, absorb, initial_state, merge};
 
 use crate::graph::{DType, Pointwise};

@@ -15,7 +15,7 @@ use std::ops;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{Arithmetic, Reduction};
+use super::{Arithmetic, Bins, Reduction};
 use crate::{
     graph::{DType, Pointwise, Scalar, Site},
     index::{Axis, AxisSet, Index},
@@ -35,6 +35,8 @@ pub struct Nest {
     pub terms: Terms,
     /// What it writes.
     pub outputs: Vec<Output>,
+    /// If it is a scatter, where the value of its one output goes.
+    pub bins: Option<Bins>,
     /// Whether tiny axes were unrolled, so that small strides are part of the kernel's shape and not sizes.
     pub is_unrolled: bool,
     /// Whether its one reduction is like a matrix product, and large enough to be worth tiling.
@@ -95,6 +97,10 @@ pub enum Form {
     IsZero(Index),
     /// An element of a buffer.
     Load(BufferId, Index),
+    /// An element of a buffer, at a position that other terms give.
+    Gather(Lookup),
+    /// The first term. Wherever the second is false, the fault of this number is raised.
+    Check([TermId; 2], u32),
     /// A pointwise operation.
     Apply(Pointwise, SmallVec<[TermId; 3]>),
     /// The value that a reduction ends with.
@@ -103,11 +109,26 @@ pub enum Form {
     Whereabouts(TermId),
 }
 
+/// The element of a buffer at `start`, plus each of some positions times its stride.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Lookup {
+    /// The buffer.
+    pub buffer: BufferId,
+    /// The element, if every position is 0.
+    pub start: Index,
+    /// Integers of any type.
+    pub positions: SmallVec<[TermId; 2]>,
+    /// For each position, the extent that it is clamped to, and its stride.
+    pub axes: SmallVec<[(usize, i64); 2]>,
+}
+
 impl Form {
     /// The terms that it is computed from.
     pub fn operands(&self) -> &[TermId] {
         match self {
             Form::Apply(_, operands) => operands,
+            Form::Gather(lookup) => &lookup.positions,
+            Form::Check(operands, _) => operands,
             Form::Fold(reduction) => &reduction.operands,
             Form::Whereabouts(fold) => std::slice::from_ref(fold),
             _ => &[],
@@ -118,6 +139,7 @@ impl Form {
     pub fn index(&self) -> Option<&Index> {
         match self {
             Form::Position(index) | Form::IsZero(index) | Form::Load(_, index) => Some(index),
+            Form::Gather(lookup) => Some(&lookup.start),
             _ => None,
         }
     }
@@ -199,6 +221,20 @@ impl Nest {
     /// Every index that it computes.
     pub fn indices(&self) -> impl Iterator<Item = &Index> {
         self.terms.iter().filter_map(|(_, term)| term.form.index()).chain(self.outputs.iter().map(|out| &out.offset))
+    }
+
+    /// A bound on every offset and position that it computes.
+    pub fn magnitude(&self) -> i64 {
+        let span = |&(extent, stride): &(usize, i64)| (extent as i64).saturating_mul(stride.abs().max(1));
+        let gathers = self.terms.iter().filter_map(|(_, term)| match &term.form {
+            Form::Gather(lookup) => {
+                Some(lookup.axes.iter().map(span).fold(lookup.start.magnitude(), i64::saturating_add))
+            }
+            _ => None,
+        });
+        let bins = self.bins.iter().map(|bins| self.outputs[0].offset.magnitude() + (bins.count * bins.width()) as i64);
+        let extents = self.axes.iter().map(|axis| axis.extent as i64);
+        self.indices().map(Index::magnitude).chain(gathers).chain(bins).chain(extents).max().unwrap_or(0)
     }
 
     /// The inner axis along which a partial result is an array, as the column sums of a kernel over rows are.

@@ -1,6 +1,6 @@
 //! Replaces each node that kernels lack with its definition, and removes the cases with nothing to compute.
 
-use super::MAX_PARTS;
+use super::{MAX_PARTS, scatters::expand_short};
 use crate::graph::{
     ArrayType, Axes, Builder, Contraction, Graph, Id, Labels, Node, Op, Pointwise, Pointwise::*, Reducer, Scalar, Shape,
 };
@@ -29,6 +29,9 @@ fn expand_node(b: &mut Builder, node: &Node, operands: &[Id], may_fuse: bool) ->
         (Op::Pointwise(Softplus), &[x]) => softplus(b, x),
         (Op::Pointwise(MulOrZero), &[x, y]) => mul_or_zero(b, x, y),
         (Op::Concatenate(axis), parts) => concatenate(b, *axis, parts),
+        (&Op::Scatter(scatter), &[base, indices, updates]) => {
+            expand_short(b, scatter, [base, indices, updates]).unwrap_or_else(|| b.add(node.op.clone(), operands))
+        }
         (Op::Update(_), &[base, part]) if b.ty(part).is_empty() => base,
         (Op::Reduce(reducer, _), &[x, ..]) if b.ty(x).is_empty() => {
             b.full(&node.ty.shape, reducer.identity(node.ty.dtype))

@@ -7,6 +7,7 @@
 //! - there is no `Sigmoid`, `Softplus`, `StopGradient`, `WithSlopeOf`, `MulOrZero`, `LogSumExp` or `Contract`;
 //! - nothing is empty but an unused parameter, or a result, which is then a broadcast literal;
 //! - a `Concatenate` has from two to [`MAX_PARTS`] operands, and a reduction has at least one axis;
+//! - a `Scatter` has more than a few entries;
 //! - every node but a parameter is live;
 //! - the same holds in the bodies of regions, whose tokens alone are empty.
 //!
@@ -14,10 +15,13 @@
 
 mod expand;
 mod fma;
+mod scatters;
 #[cfg(test)]
 mod tests;
 
 use crate::{graph::Graph, target::Rewriting};
+
+pub use scatters::choose_methods;
 
 /// The most operands of a lowered `Concatenate`. A kernel chooses among them one by one.
 pub const MAX_PARTS: usize = 8;

@@ -11,6 +11,7 @@ use crate::{
     fuse::{Fused, Routine, Work, fuse},
     graph::{ArrayType, Graph, Op, Region, RegionKind, Site},
     kernel::Kernel,
+    lower::choose_methods,
     plan::{Action, Argument, Buffer, BufferId, Faults, Launch, Origin, Passing, Procedure, Program, Step},
     schedule::schedule,
     target::Machine,
@@ -46,6 +47,7 @@ impl<'a> Planner<'a> {
             // Half of a kernel's arguments may be buffers, and a row takes a second for its start.
             machine.max_argument_bytes = machine.max_argument_bytes.min(2040) / 3 * 2;
         }
+        let graph = &*choose_methods(graph, &machine);
         let Fused { work, mut buffers, mut results } = fuse(graph, passing, &machine, &mut self.faults);
         for (number, id) in (passing.len()..).zip(results.split_off(results.len() - stacks)) {
             buffers[id.0].origin = Origin::Row(number);

@@ -12,6 +12,7 @@
 //! No loop has a second body for its ragged end. Points past the end repeat the last one, and are kept out of sums and
 //! stores, so every read is in bounds and every work-item meets every barrier.
 
+mod bins;
 mod cpu;
 mod gpu;
 mod layout;
@@ -27,9 +28,10 @@ use crate::{
 
 /// The kernel that computes `nest` on `machine`.
 pub fn schedule(nest: &Nest, buffers: &[Buffer], machine: &Machine) -> Kernel {
-    let schedule = match machine.processor {
-        Processor::Cpu => cpu::choose(nest, machine),
-        Processor::Gpu => gpu::choose(nest, machine),
+    let schedule = match (&nest.bins, machine.processor) {
+        (Some(bins), _) => bins::choose(nest, bins, machine),
+        (None, Processor::Cpu) => cpu::choose(nest, machine),
+        (None, Processor::Gpu) => gpu::choose(nest, machine),
     };
     writer::write(nest, buffers, machine, schedule)
 }

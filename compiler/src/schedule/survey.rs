@@ -117,6 +117,7 @@ impl<'a> Survey<'a> {
                     - joins * costs.joining;
             };
             let accesses = match index.steps(axis) {
+                _ if step.scattered.contains(axis) => used_lanes,
                 (0, 0) => 1.0,
                 (_, 1) | (-1, -1) if extent >= costs.width => 1.0,
                 (low, high) if low.abs().max(high.abs()) <= 4 => width / 2.0,
@@ -132,9 +133,19 @@ impl<'a> Survey<'a> {
     fn steps(&self) -> impl Iterator<Item = Step<'a>> {
         let nest = self.nest;
         let terms = nest.terms.iter().map(move |(id, term)| {
-            let step = Step { loops: self.loops[id.0] | term.axes, effort: 1.0, access: None, reduces: AxisSet::EMPTY };
+            let step = Step {
+                loops: self.loops[id.0] | term.axes,
+                effort: 1.0,
+                access: None,
+                reduces: AxisSet::EMPTY,
+                scattered: AxisSet::EMPTY,
+            };
             match &term.form {
                 Form::Load(_, index) => Step { access: Some(index), ..step },
+                Form::Gather(lookup) => {
+                    let scattered = lookup.positions.iter().map(|&position| nest.terms[position].axes).collect();
+                    Step { access: Some(&lookup.start), scattered, ..step }
+                }
                 Form::Apply(op, operands) => Step { effort: effort(*op, nest.terms[operands[0]].dtype), ..step },
                 Form::Fold(reduction) => {
                     let reduces = AxisSet::of(&reduction.axes);
@@ -148,6 +159,7 @@ impl<'a> Survey<'a> {
             effort: 1.0,
             access: Some(&output.offset),
             reduces: AxisSet::EMPTY,
+            scattered: AxisSet::EMPTY,
         }))
     }
 }
@@ -158,4 +170,6 @@ struct Step<'a> {
     effort: f64,
     access: Option<&'a Index>,
     reduces: AxisSet,
+    /// The axes along which a gather's positions vary.
+    scattered: AxisSet,
 }

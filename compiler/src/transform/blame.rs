@@ -8,7 +8,9 @@
 //! The shadows about double the work.
 
 use super::algebra::{Sheet, Term, align};
-use crate::graph::{Axes, Combiner, Contraction, Graph, Id, Labels, Op, Pointwise, Reducer, Scalar, Scan, Scatter, Site};
+use crate::graph::{
+    Axes, Combiner, Contraction, Graph, Id, Labels, Op, Pointwise, Reducer, Scalar, Scan, Scatter, Site,
+};
 
 // A shadow below these is twice a node's index, plus one if that node made an infinity rather than a NaN.
 const SPELLED_NAN: u32 = u32::MAX - 2;

@@ -4,7 +4,9 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     graph::{DType, Pointwise, Scalar},
-    kernel::{Arithmetic, Expr, ExprKind, Form, Kernel, Nest, Role, Statement, Type, Var, Variable},
+    kernel::{
+        Arithmetic, Bins, Expr, ExprKind, Form, Kernel, Lookup, Method, Nest, Role, Statement, Type, Var, Variable,
+    },
     plan::{Argument, Buffer, BufferId},
     target::Machine,
 };
@@ -42,10 +44,15 @@ impl<'a> Body<'a> {
             spare_arguments: machine.max_argument_bytes.min(2040) / 8,
         };
         nest.outputs.iter().for_each(|output| body.declare_buffer(output.buffer, "out", Role::Output));
+        if let Some(Bins { method: Method::Runs { carries: Some(carries) }, .. }) = nest.bins {
+            carries.into_iter().for_each(|buffer| body.declare_buffer(buffer, "carries", Role::Output));
+        }
         for (_, term) in nest.terms.iter() {
             match term.form {
-                Form::Load(buffer, _) => body.declare_buffer(buffer, "in", Role::Input),
-                Form::Argument(_) => body.spare_arguments = body.spare_arguments.saturating_sub(1),
+                Form::Load(buffer, _) | Form::Gather(Lookup { buffer, .. }) => {
+                    body.declare_buffer(buffer, "in", Role::Input)
+                }
+                Form::Argument(_) | Form::Check(..) => body.spare_arguments = body.spare_arguments.saturating_sub(1),
                 _ => {}
             }
         }
@@ -97,6 +104,13 @@ impl<'a> Body<'a> {
     pub fn variable(&mut self, stem: &str, value: Expr) -> Var {
         let var = self.declare(stem, value.ty, Role::Value);
         self.push(Statement::Let(var, value));
+        var
+    }
+
+    /// As `variable`, declared before every block that is open, so that it outlives them.
+    pub fn outermost_variable(&mut self, stem: &str, value: Expr) -> Var {
+        let var = self.declare(stem, value.ty, Role::Value);
+        self.blocks[0].push(Statement::Let(var, value));
         var
     }
 

@@ -6,12 +6,17 @@
 //! the loops, never that of the terms.
 
 mod axes;
+mod bins;
 mod body;
 mod folds;
+mod indexing;
 mod interior;
 mod passes;
+mod runs;
 mod tiles;
 mod values;
+
+use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
@@ -26,7 +31,7 @@ use self::{
 use super::layout::{Grid, Schedule, Side};
 use crate::{
     graph::DType,
-    index::{AxisSet, Index},
+    index::AxisSet,
     kernel::{Expr, Form, Kernel, Nest, TermId, Var},
     plan::Buffer,
     target::Machine,
@@ -57,14 +62,14 @@ struct Writer<'a> {
     tiles: FxHashMap<TermId, Tile>,
     /// The local arrays through which work-items join their results.
     scratch: FxHashMap<(DType, usize), Var>,
+    /// For each fault and number of lanes, whether its checks have held so far.
+    flags: BTreeMap<(u32, usize), Var>,
     /// How many rows are kept in private memory.
     kept_rows: usize,
 }
 
 pub fn write(nest: &Nest, buffers: &[Buffer], machine: &Machine, schedule: Schedule) -> Kernel {
-    let extents = nest.axes.iter().map(|axis| axis.extent as i64);
-    let largest = nest.indices().map(Index::magnitude).chain(extents).max().unwrap_or(0);
-    let index_type = if largest < NARROW_INDICES { DType::I32 } else { DType::I64 };
+    let index_type = if nest.magnitude() < NARROW_INDICES { DType::I32 } else { DType::I64 };
     let mut writer = Writer {
         nest,
         machine,
@@ -78,15 +83,21 @@ pub fn write(nest: &Nest, buffers: &[Buffer], machine: &Machine, schedule: Sched
         accumulators: FxHashMap::default(),
         tiles: FxHashMap::default(),
         scratch: FxHashMap::default(),
+        flags: BTreeMap::new(),
         kept_rows: 0,
         schedule,
     };
     let groups = writer.enter_group();
     writer.declare_tiles();
     writer.fill_tiles(None);
-    let (resets, sinks) = writer.output_sinks();
-    writer.run(resets);
-    writer.run(sinks);
+    if nest.bins.is_some() {
+        writer.scatter();
+    } else {
+        let (resets, sinks) = writer.output_sinks();
+        writer.run(resets);
+        writer.run(sinks);
+    }
+    writer.report_faults();
     let Schedule { family, grid, .. } = writer.schedule;
     Kernel { family, groups, group_size: grid.size, ..writer.body.finish() }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Writer, axes::letter, tiles::Tile};
+use super::{Writer, axes::letter, bins::Destination, tiles::Tile};
 use crate::{
     index::{Axis, AxisSet},
     kernel::{Form, TermId},
@@ -29,6 +29,8 @@ pub enum Action {
     AccumulateInMemory(Range<usize>),
     /// Writes the operand into a tile.
     Stash(Tile),
+    /// Joins the second operand into the bin that the first names.
+    Scatter(Destination),
 }
 
 impl Sink {
@@ -147,6 +149,7 @@ impl Writer<'_> {
             Action::Accumulate(fold) => self.accumulate(*fold),
             Action::Reset(outputs) => self.reset(&nest.outputs[outputs.clone()], loops),
             Action::AccumulateInMemory(outputs) => self.accumulate_in_memory(&nest.outputs[outputs.clone()], loops),
+            Action::Scatter(destination) => self.deliver(destination),
             Action::Stash(tile) => self.stash(sink.operands[0], tile),
         }
     }

@@ -47,6 +47,12 @@ impl Writer<'_> {
                     let (access, lanes) = self.access(self.body.memory(*buffer), index, &point);
                     self.load(access, Type { dtype: term.dtype, lanes })
                 }
+                Form::Gather(lookup) => self.look_up(lookup, term.dtype, &point),
+                &Form::Check([value, holds], fault) => {
+                    self.require(self.value(holds, &point), fault);
+                    let lanes = self.lanes_among(term.axes).map_or(1, |(_, lanes)| lanes);
+                    self.value(value, &point).splat(lanes)
+                }
                 Form::Apply(op, operands) => {
                     let operands: Vec<_> = operands.iter().map(|&operand| self.value(operand, &point)).collect();
                     Expr::apply(*op, &operands.iter().collect::<Vec<_>>())
@@ -94,7 +100,7 @@ impl Writer<'_> {
     }
 
     /// The elements of `memory` that an index names at a point, and their lanes.
-    fn access(&mut self, memory: Var, index: &Index, point: &Point) -> (Access, usize) {
+    pub(super) fn access(&mut self, memory: Var, index: &Index, point: &Point) -> (Access, usize) {
         let index = &self.simplified(index);
         let vector = self.places_of(point).find_map(|place| match &place.live {
             Live::Lanes(live, lanes) if index.axes().contains(place.axis) => Some((place.axis, live.clone(), *lanes)),
@@ -113,7 +119,7 @@ impl Writer<'_> {
     }
 
     /// An index at a point: in every lane, or in the first.
-    fn index(&mut self, index: &Index, point: &Point, every_lane: bool) -> Expr {
+    pub(super) fn index(&mut self, index: &Index, point: &Point, every_lane: bool) -> Expr {
         let (index, mut sum) = (self.simplified(index), self.body.integer(0));
         for (atom, factor) in index.terms() {
             let term = self.atom(atom, point, every_lane) * self.body.stride(factor.abs());

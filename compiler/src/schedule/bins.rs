@@ -1,0 +1,52 @@
+//! Schedules for scatters, on both kinds of processor.
+//!
+//! A CPU computes entries a vector at a time and joins them one by one, unless a row fills vectors by itself. A GPU's
+//! work-items lie across a row's columns and down the entries.
+
+use super::layout::{Grid, Layout, Schedule, Side, Spread, Walk};
+use crate::{
+    kernel::{Bins, Method, Nest, Team},
+    target::{Machine, Processor},
+};
+
+/// The fewest columns that are worth a CPU's work-item of their own.
+const MIN_COLUMNS: usize = 256;
+
+pub fn choose(nest: &Nest, bins: &Bins, machine: &Machine) -> Schedule {
+    let family = match bins.method {
+        Method::Tables => "tables",
+        Method::Atomic => "scatter",
+        Method::Runs { .. } => "runs",
+    };
+    let (mut schedule, split) =
+        (Schedule { family, ..Schedule::serial(nest) }, nest.split.expect("entries are cut into parts"));
+    let (width, lanes) = (bins.width(), machine.vector_lanes);
+    if machine.processor == Processor::Cpu {
+        let along_rows = bins.columns.filter(|_| 2 * width >= lanes);
+        schedule[along_rows.unwrap_or(split.axis)] = Layout::looped(Spread::Lanes(lanes), 1);
+        if let Some(columns) = bins.columns {
+            let others: usize = nest.parallel.iter().filter(|&&axis| axis != columns).map(|axis| axis.extent).product();
+            let span = width.div_ceil((4 * machine.compute_units).div_ceil(others)).max(MIN_COLUMNS);
+            schedule[columns].walk = Walk::Span(span.next_multiple_of(lanes));
+        }
+        return schedule;
+    }
+
+    let dtype = nest.terms[nest.outputs[0].value].dtype;
+    let team = match bins.method {
+        Method::Tables => Team::for_tables(machine, dtype, bins.count, width).expect("tables are chosen if they fit"),
+        _ => Team::whole(machine, width),
+    };
+    schedule.grid = Grid::fixed(team.size, team.across);
+    let (down, copies) = (Spread::Threads(schedule.grid, Side::Down), split.chunk / team.down());
+    schedule[split.axis] = match bins.method {
+        // Several loads in flight hide the latency of memory.
+        Method::Tables => Layout::looped(down, if nest.terms.iter().len() <= 64 { 8 } else { 2 }),
+        Method::Atomic => Layout::resident(down, copies),
+        Method::Runs { .. } => Layout { adjacent: copies, ..Layout::resident(down, copies) },
+    };
+    if let Some(columns) = bins.columns {
+        schedule[columns] = Layout::resident(Spread::Threads(schedule.grid, Side::Across), 1);
+    }
+    schedule
+}

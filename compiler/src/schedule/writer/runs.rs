@@ -1,0 +1,137 @@
+//! Scatters whose equal indices are neighbours: a segmented reduction, shared out by entries and not by bins.
+//!
+//! The part in which a run ends joins it into the output. A part cannot tell whether its last run ends there, so it
+//! leaves that one as a *carry*. The carries are a shorter list of the same kind, for the next kernel.
+
+use super::{
+    Writer,
+    axes::Window,
+    bins::{Destination, Entry, element, nowhere},
+    values::all,
+};
+use crate::{
+    graph::{DType, Pointwise::*},
+    index::Index,
+    kernel::{Arithmetic, Expr, ExprKind, Method, Role, Statement, Type, Var},
+    schedule::layout::Side,
+};
+
+impl Writer<'_> {
+    /// A work-item that is alone walks its part, with the total of the current run in a register.
+    pub(super) fn walk_runs(&mut self) {
+        let (bins, dtype) = (self.bins(), self.nest.terms[self.nest.outputs[0].value].dtype);
+        let lanes = bins.columns.and_then(|columns| self.lanes_among(columns.into())).map_or(1, |(_, lanes)| lanes);
+        // A part is too long for a plain sum of `f32`.
+        let wide = if dtype == DType::F32 && self.machine.has_f64 { DType::F64 } else { dtype };
+        let run = [
+            self.body.variable("run", nowhere(self.nest.terms[bins.bin].dtype)),
+            self.body.variable("total", self.identity(wide).splat(lanes)),
+        ];
+        self.run_entries(Destination::Run(run));
+        self.leave_last_run(&self.current_run(run), None);
+    }
+
+    /// Adds an entry to the current run, after ending that if the entry is of another bin.
+    pub(super) fn extend_run(&mut self, [bin, total]: [Var; 2], entry: Entry) {
+        let current = self.current_run([bin, total]);
+        let Type { dtype, lanes } = current.value.ty;
+        self.guarded(Some(Expr::apply(Ne, &[&entry.bin, &current.bin])), |writer| {
+            writer.join_into_output(&current, None);
+            writer.body.push(Statement::Assign(bin, entry.bin));
+            writer.body.push(Statement::Assign(total, writer.identity(dtype).splat(lanes)));
+        });
+        let longer = self.joined(&current.value, &Expr::apply(Cast(dtype), &[&entry.value]));
+        self.body.assign(total, longer);
+    }
+
+    /// A group scans its runs: in each work-item's registers, then down the group in local memory.
+    pub(super) fn join_group_runs(&mut self, mut entries: Vec<Entry>) {
+        for next in 1..entries.len() {
+            let continues = self.body.apply(Eq, &[&entries[next].bin, &entries[next - 1].bin]);
+            entries[next].value = self.joined_if(&continues, &entries[next - 1].value, &entries[next].value);
+        }
+        let (grid, first, last) = (self.schedule.grid, entries[0].clone(), entries[entries.len() - 1].clone());
+        let (own, [y, down]) = (Expr::new(self.body.index_type(), ExprKind::LocalId), self.side(grid, Side::Down));
+        let [firsts, lasts, tails] =
+            [("firsts", &first.bin), ("lasts", &last.bin), ("tails", &last.value)].map(|(stem, x)| {
+                let array = self.body.declare(stem, x.ty, Role::Local(grid.size));
+                self.store(element(array, own.clone()), x.clone());
+                array
+            });
+        self.body.push(Statement::Barrier);
+
+        // What the work-item `rows` further down has in an array, if `is_there`, and otherwise this one's own.
+        let beside = |writer: &mut Self, array: Var, rows: &Expr, is_there: &Expr| {
+            let at = Expr::apply(Select, &[is_there, &(&own + rows * grid.across as i64), &own]);
+            writer.body.named("v", writer.load(element(array, at), writer.body.element_type(array).into()))
+        };
+        // Whether the run of the work-item `rows` further up is that of `bin`, and its total.
+        let above = |writer: &mut Self, rows: Expr, bin: &Expr| {
+            let (is_there, up) = (writer.body.apply(Le, &[&rows, &y]), writer.body.integer(0) - rows);
+            let theirs = beside(writer, lasts, &up, &is_there);
+            (
+                writer.body.apply(And, &[&is_there, &Expr::apply(Eq, &[&theirs, bin])]),
+                beside(writer, tails, &up, &is_there),
+            )
+        };
+        let tail = self.body.variable("tail", last.value.clone());
+        let levels = (grid.size / grid.across).ilog2() as usize;
+        let each = Window { start: self.body.integer(0), end: self.body.integer(levels) };
+        self.repeat("level", &each, self.body.integer(1), levels, |writer, level| {
+            let (continues, earlier) = above(writer, writer.body.integer(1) << level, &last.bin);
+            let longer = writer.joined_if(&continues, &earlier, &writer.body.read(tail));
+            writer.body.assign(tail, longer);
+            writer.body.push(Statement::Barrier);
+            writer.store(element(tails, own.clone()), writer.body.read(tail));
+            writer.body.push(Statement::Barrier);
+        });
+
+        let (continues, earlier) = above(self, self.body.integer(1), &first.bin);
+        let has_next = self.body.apply(Lt, &[&y, &(down - 1)]);
+        let following = beside(self, firsts, &self.body.integer(1), &has_next);
+        for (position, entry) in entries.iter().enumerate() {
+            let is_first_run = self.body.apply(And, &[&continues, &Expr::apply(Eq, &[&entry.bin, &first.bin])]);
+            let entry = Entry { value: self.joined_if(&is_first_run, &earlier, &entry.value), ..entry.clone() };
+            let differs = |next: &Expr| Expr::apply(Ne, &[&entry.bin, next]);
+            if let Some(next) = entries.get(position + 1) {
+                self.join_into_output(&entry, Some(differs(&next.bin)));
+            } else {
+                self.join_into_output(&entry, all([has_next.clone(), differs(&following)]));
+                self.leave_last_run(&entry, Some(Expr::apply(Not, &[&has_next])));
+            }
+        }
+    }
+
+    fn current_run(&self, [bin, total]: [Var; 2]) -> Entry {
+        Entry { bin: self.body.read(bin), value: self.body.read(total), point: self.row_point() }
+    }
+
+    fn joined_if(&mut self, test: &Expr, earlier: &Expr, later: &Expr) -> Expr {
+        let joined = self.joined(earlier, later);
+        self.body.apply(Select, &[test, &joined, later])
+    }
+
+    /// Leaves the last run of a part as its carry, where `test` holds. The only part of a list needs none.
+    fn leave_last_run(&mut self, run: &Entry, test: Option<Expr>) {
+        let (bins, part) = (self.bins(), Index::from(self.nest.split.expect("entries are cut into parts").part));
+        let Method::Runs { carries: Some([bin_carries, total_carries]) } = bins.method else {
+            return self.join_into_output(run, test);
+        };
+        let column = bins.columns.map_or(Index::from(0), Index::from);
+        self.guarded(all(test.into_iter().chain(self.is_in_row(&run.point))), |writer| {
+            let (total, _) = writer.access(
+                writer.body.memory(total_carries),
+                &(part.clone() * bins.width() as i64 + column.clone()),
+                &run.point,
+            );
+            writer.store(total, run.value.clone());
+            let is_first = bins
+                .columns
+                .map(|_| Expr::apply(Eq, &[&writer.index(&column, &run.point, false), &writer.body.integer(0)]));
+            writer.guarded(is_first, |writer| {
+                let (bin, _) = writer.access(writer.body.memory(bin_carries), &part, &run.point);
+                writer.store(bin, run.bin.clone());
+            });
+        });
+    }
+}
