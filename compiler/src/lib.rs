@@ -4,7 +4,7 @@
 //!
 //! Passes import data, never each other; [`pipeline`] alone knows their order.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 // Data.
 pub mod error;

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     error::Report,
-    graph::{ArrayType, HostArray, Scalar},
+    graph::{ArrayType, DType, HostArray, Scalar, Site, UserLaunch},
 };
 
 /// How the caller hands over one argument.
@@ -49,6 +49,11 @@ impl Plan {
             found.push(procedure);
         }
         found
+    }
+
+    /// The actions of all its procedures.
+    pub fn actions(&self) -> impl Iterator<Item = &Action> {
+        self.procedures().into_iter().flat_map(|procedure| &procedure.steps).map(|step| &step.action)
     }
 }
 
@@ -125,6 +130,8 @@ pub struct Step {
 pub enum Action {
     /// Runs a generated kernel.
     Launch(Launch),
+    /// Runs a kernel of the user's.
+    UserKernel(Box<UserStep>),
     /// Fills a buffer from another of the same size.
     Copy {
         /// The buffer that is read.
@@ -143,6 +150,7 @@ impl Action {
     pub fn buffers(&self) -> Vec<BufferId> {
         match self {
             Action::Launch(launch) => launch.arguments.iter().filter_map(Argument::buffer).collect(),
+            Action::UserKernel(step) => step.arrays.iter().map(|&(buffer, _)| buffer).collect(),
             Action::Copy { from, to } => vec![*from, *to],
             Action::Loop(looping) => {
                 let Loop { operands, count, state, stacks, .. } = &**looping;
@@ -169,6 +177,17 @@ impl Action {
             _ => Vec::new(),
         }
     }
+}
+
+/// A launch of a kernel that the user wrote, over a grid that is not empty.
+#[derive(Clone, Debug)]
+pub struct UserStep {
+    /// The kernel and the grid.
+    pub launch: UserLaunch,
+    /// Its arguments, and the type of each one's elements.
+    pub arrays: Vec<(BufferId, DType)>,
+    /// Where the user launched it.
+    pub site: Site,
 }
 
 /// A loop that the host drives, until the first of `len`, `count` and `test` ends it.

@@ -25,6 +25,11 @@ struct Guide;
 #[doc = include_str!("../../docs/gradients.md")]
 struct Gradients;
 
+/// And that on kernels.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/kernels.md")]
+struct Kernels;
+
 /// A failure is a message for the user.
 pub type Result<T = (), E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 

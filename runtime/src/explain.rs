@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use arraze_compiler::{
     error::source_line,
-    graph::Graph,
+    graph::{Graph, UserKernel},
     pipeline::Optimised,
     plan::{Action, Argument, BufferId, Launch, Origin, Plan, Procedure, Step},
 };
@@ -22,7 +22,7 @@ pub struct Explanation {
     kernels: Vec<KernelInfo>,
 }
 
-/// One generated kernel.
+/// One kernel of a function.
 #[derive(Clone, Debug)]
 pub struct KernelInfo {
     name: String,
@@ -48,10 +48,19 @@ impl Explanation {
             name: kernel.name.clone(),
             source: format!("{prelude}\n\n{}", definition(&kernel.heading, &kernel.code)),
         });
-        Explanation { traced, optimised, kernels: kernels.collect(), plan }
+        let mut kernels: Vec<_> = kernels.collect();
+        for action in plan.actions() {
+            if let Action::UserKernel(step) = action {
+                let UserKernel { name, source, .. } = &step.launch.kernel;
+                if !kernels.iter().any(|known| *known.name == **name && *known.source == **source) {
+                    kernels.push(KernelInfo { name: name.to_string(), source: source.to_string() });
+                }
+            }
+        }
+        Explanation { traced, optimised, kernels, plan }
     }
 
-    /// The kernels in the order of their first launch, each once.
+    /// The kernels in the order of their first launch, each once; then the user's own.
     pub fn kernels(&self) -> &[KernelInfo] {
         &self.kernels
     }
@@ -105,6 +114,10 @@ impl Explanation {
                     self.kernels[*kernel].name,
                     arguments.join(", ")
                 )
+            }
+            Action::UserKernel(step) => {
+                let (launch, arrays) = (&step.launch, names(step.arrays.iter().map(|(buffer, _)| buffer)));
+                format!("{}({arrays}) on {:?} work-items, from {}", launch.kernel.name, launch.grid, launch.kernel.site)
             }
             Action::Copy { from, to } => format!("b{} = copy b{}", to.0, from.0),
             Action::Loop(looping) => {

@@ -40,6 +40,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use arraze_compiler::tree::tree_macro as tree;
 pub use arraze_compiler::{
     error::{Error, ErrorKind, Result},
+    ops::Kernel,
     ops::{Boundary, DotRank, Extent, IntoShape, Key, Position, Positions, Real, RemoveAxes, Scan, Window},
     ops::{Loss, checkpoint, custom_jvp, custom_vjp, grad, hessian, hvp, jacobian, jvp, stop_gradient},
     ops::{arange, check, concatenate, constant, map_leaves, ravel, scalar, stack, unravel, zeros_like},
@@ -63,7 +64,7 @@ pub use stats::Stats;
 pub mod prelude {
     pub use crate::{Arg, Element, Float, Integer, Number, Operand, Rank, Real, Tree, TreeOf};
     pub use crate::{Arrays, Differentiable, checkpoint, custom_jvp, custom_vjp, stop_gradient};
-    pub use crate::{Boundary, Extent, Key, Scan, Static};
+    pub use crate::{Boundary, Extent, Kernel, Key, Scan, Static};
     pub use crate::{Device, DeviceArray, DeviceKind, Jit, OnDevice, OnHost, Rewriting, Target, download, tree};
     pub use crate::{Expr, Expr0, Expr1, Expr2, Expr3, Expr4, Expr5, Expr6, ExprD};
     pub use crate::{arange, check, concatenate, constant, map_leaves, ravel, scalar, stack, unravel, zeros_like};

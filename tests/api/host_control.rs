@@ -2,7 +2,7 @@
 
 use arraze::{Result, prelude::*};
 
-use crate::support::{backends, fresh_device, schedules_on};
+use crate::support::{fresh_device, schedules, schedules_on};
 
 /// Long enough to be read in place, and for a sum to take two kernels.
 const LEN: usize = 20_011;
@@ -43,7 +43,7 @@ fn rows_are_read_and_stacked_where_they_lie() -> Result<()> {
         states.row_mut(i).assign(&x);
         totals[i] = x.sum();
     }
-    for backend in backends() {
+    for backend in schedules() {
         // The state is stacked twice, and a row goes straight to a stack.
         let f = backend.jit(|rows: Expr2<i32>, x: Expr1<i32>| {
             fold_map(rows, x, |x, row| {
@@ -60,7 +60,7 @@ fn rows_are_read_and_stacked_where_they_lie() -> Result<()> {
 
 #[test]
 fn a_loop_of_no_steps_gives_a_copy_of_a_borrowed_state() -> Result<()> {
-    for backend in backends() {
+    for backend in schedules() {
         let f = backend.jit(|x: Expr1<i32>, times: Expr0<i32>| {
             while_loop((x, times), |(_, left)| left.gt(0), |(x, left)| (mix(x), left - 1)).0
         });
@@ -77,7 +77,7 @@ fn a_loop_of_no_steps_gives_a_copy_of_a_borrowed_state() -> Result<()> {
 #[test]
 fn lanes_stop_alone_and_loops_and_branches_nest() -> Result<()> {
     let xs = Array2::from_shape_fn((3, LEN), |(i, j)| start()[j] ^ i as i32);
-    for backend in backends() {
+    for backend in schedules() {
         let f = backend.jit(|xs: Expr2<i32>, times: Expr1<i32>| {
             let twice = |(x, left): (Expr1<i32>, Expr0<i32>)| (iterate(2, x, mix), left - 1);
             let lanes = vmap((xs, times), |lane| while_loop(lane, |(_, left)| left.gt(0), twice).0);

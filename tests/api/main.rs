@@ -28,3 +28,4 @@ mod stencils;
 mod support;
 mod tables;
 mod trees;
+mod user_kernels;

@@ -226,6 +226,7 @@ impl Region {
     /// Whether some operands could make it raise a fault, or run for as long as they like.
     pub fn may_fail(&self) -> bool {
         matches!(&self.kind, RegionKind::Loop(looping) if looping.len.is_none())
+            || matches!(self.kind, RegionKind::Kernel(_))
             || self.bodies().any(|body| body.may_fail())
     }
 }

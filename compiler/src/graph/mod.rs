@@ -20,6 +20,7 @@ mod region;
 mod scan;
 mod site;
 mod types;
+mod user_kernel;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -35,6 +36,7 @@ pub use region::{Body, Region, RegionKind, Rule, Scope};
 pub use scan::{Combiner, Scan, Sort, along};
 pub use site::Site;
 pub use types::{ArrayType, Broken, MAX_ELEMENTS, MAX_RANK, Shape, check_limits, infer};
+pub use user_kernel::{UserKernel, UserLaunch};
 
 /// A node of a [`Graph`]. Ids ascend in topological order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

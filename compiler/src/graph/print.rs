@@ -82,6 +82,7 @@ impl Display for Op {
                 RegionKind::Loop(Loop { reversed: true, .. }) => "loop_backwards",
                 RegionKind::Loop(_) => "loop",
                 RegionKind::Cond(_) => "cond",
+                RegionKind::Kernel(_) => "kernel",
             }),
             Op::Output(number, _) => write!(f, "output {number}"),
             Op::Placeholder(..) => write!(f, "placeholder"),

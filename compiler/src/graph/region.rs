@@ -49,6 +49,8 @@ pub enum RegionKind {
     Loop(Loop),
     /// The results of the body if the last operand is true, and else of this one.
     Cond(Body),
+    /// The body's results, after a kernel of the user's has read the operands and written to copies of those results.
+    Kernel(Box<super::UserLaunch>),
 }
 
 /// A user's own derivative of `y = f(x)`.
@@ -178,7 +180,7 @@ impl Region {
             rule.body().map_or_else(Vec::new, of)
         };
         match kind {
-            RegionKind::Call | RegionKind::Checkpoint => {}
+            RegionKind::Call | RegionKind::Checkpoint | RegionKind::Kernel(_) => {}
             RegionKind::Jvp => inputs.extend(arguments),
             RegionKind::Vjp => {
                 let seeded = operands.len().saturating_sub(inputs.len());

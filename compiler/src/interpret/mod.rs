@@ -18,7 +18,7 @@ mod value;
 use smallvec::{SmallVec, smallvec};
 
 use crate::{
-    error::Result,
+    error::{ErrorKind, Report, Result},
     graph::{
         ArrayType, Axes, Body, Builder, DType, Graph, HostArray, Id, Node, Op, PadMode, Pointwise, Range, Region,
         RegionKind, Scan, Site, View,
@@ -130,6 +130,9 @@ fn evaluate_region(Region { kind, body }: &Region, operands: &[Value]) -> Result
     match kind {
         RegionKind::Loop(looping) => control::repeat(looping, body, operands),
         RegionKind::Cond(otherwise) => control::branch(body, otherwise, operands),
+        RegionKind::Kernel(launch) => Err(Report::new(ErrorKind::Device, "the `host` device cannot run OpenCL C")
+            .with_label(launch.kernel.site, "this kernel needs a driver")
+            .into()),
         _ => unreachable!("`optimise` expands the other regions"),
     }
 }

@@ -4,6 +4,7 @@
 //! its results, and a module here turns it into launches, with temporaries and kernels of its own.
 
 mod control;
+mod user_kernel;
 
 use crate::{
     emit::Emitter,
@@ -79,6 +80,10 @@ impl<'a> Planner<'a> {
             }
             Op::Region(Region { kind: RegionKind::Cond(otherwise), body }) => {
                 self.branch(routine, [body, otherwise], site)
+            }
+            Op::Region(Region { kind: RegionKind::Kernel(launch), body }) => {
+                self.user_kernel(routine, launch, body, site);
+                Ok(())
             }
             op => unreachable!("`{op}` is no routine"),
         }

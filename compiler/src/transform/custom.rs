@@ -155,6 +155,6 @@ fn degree(op: &Op, operands: &[Degree]) -> Option<Degree> {
     }
 }
 
-fn refusal(message: &str, (site, label): (Site, &str), note: &str) -> Error {
+pub fn refusal(message: &str, (site, label): (Site, &str), note: &str) -> Error {
     Report::new(ErrorKind::Trace, message).with_label(site, label).with_note(note).into()
 }

@@ -172,6 +172,11 @@ fn through_region(builder: &mut Builder, region: &Region, operands: &[Dual], mod
             let arguments: Vec<Dual> = operands.iter().map(behind_barrier).collect();
             Ok(push(builder.graph, body, &arguments, mode)?.iter().map(|y| y.tangent).collect())
         }
+        (RegionKind::Kernel(_), _) => Err(custom::refusal(
+            "a kernel in OpenCL C has no derivative",
+            (builder.site, "a derivative passes through this launch"),
+            "give it one with `custom_vjp` or `custom_jvp`, or wrap its operands in `stop_gradient`",
+        )),
         _ => unreachable!("inner regions are expanded first"),
     };
     Ok(Dual::seed(&outputs, tangents?))

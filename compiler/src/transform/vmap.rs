@@ -10,8 +10,8 @@ use super::{Values, function, indexing, signature, sweep};
 use crate::{
     error::{ErrorKind, Report, Result},
     graph::{
-        Axes, Body, Builder, Contraction, Graph, Id, Labels, Op, Operands, Range, Ranges, Reducer, Region, RegionKind,
-        Rule, Scan, Scatter, Shape, Sort, View, check_limits,
+        Axes, Body, Builder, Contraction, Graph, Id, Labels, Op, OpenLoop, Operands, Range, Ranges, Reducer, Region,
+        RegionKind, Rule, Scan, Scatter, Shape, Sort, Steps, View, check_limits,
     },
 };
 
@@ -47,6 +47,9 @@ impl Rows {
                 Op::Region(Region { kind: RegionKind::Cond(otherwise), body }) if batched => {
                     return self.branch(builder, [body, otherwise], operands).map(Values::from);
                 }
+                Op::Region(region @ Region { kind: RegionKind::Kernel(_), .. }) if batched => {
+                    self.one_by_one(builder, region, operands).into()
+                }
                 Op::Region(region) if batched => self.region(builder, region, operands)?.into(),
                 Op::Region(region) => builder.region(region.kind.clone(), &region.body, &inputs).into(),
                 op if batched => smallvec![self.primitive(builder, op, operands)?],
@@ -54,6 +57,17 @@ impl Rows {
             };
             Ok(ids.into_iter().map(|id| Value { id, batched }).collect())
         })
+    }
+
+    /// A region that cannot take a batch, in a loop over the rows.
+    fn one_by_one(self, builder: &mut Builder, Region { kind, body }: &Region, operands: &[Value]) -> Vec<Id> {
+        let batches: Vec<Id> = operands.iter().filter(|operand| operand.batched).map(|operand| operand.id).collect();
+        let open = OpenLoop::new(builder, &[], &batches);
+        let mut rows = open.row().iter().copied();
+        let inputs: Vec<Id> =
+            operands.iter().filter_map(|x| if x.batched { rows.next() } else { Some(x.id) }).collect();
+        let results = builder.region(kind.clone(), body, &inputs);
+        open.close(builder, Steps::exactly(self.0), None, &results)
     }
 
     fn primitive(self, builder: &mut Builder, op: &Op, operands: &[Value]) -> Result<Id> {

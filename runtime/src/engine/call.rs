@@ -5,11 +5,11 @@ use std::{mem, sync::Arc};
 use arraze_compiler::{
     error::Result,
     graph::Scalar,
-    plan::{Action, Argument, BufferId, Launch, Origin, Procedure, Step},
+    plan::{Action, Argument, BufferId, Launch, Origin, Procedure, Step, UserStep},
 };
 use smallvec::SmallVec;
 
-use super::{Engine, Executable, Input, pool::Lease, status::Status};
+use super::{Engine, Executable, Input, pool::Lease, status::Status, user_kernel};
 use crate::{
     layout::Bytes,
     opencl::{Event, Loan, Memory, Writing},
@@ -152,6 +152,7 @@ impl<'a> Call<'a> {
         self.unsubmitted += 1;
         match &step.action {
             Action::Launch(launch) => self.launch(frame, launch, watched || ends_loan)?,
+            Action::UserKernel(step) => self.launch_user_kernel(frame, step)?,
             &Action::Copy { from, to } => {
                 let (from, bytes) = (frame.buffers[from.0].clone(), frame.procedure.buffers[to.0].ty.bytes());
                 self.copy(&from, self.provide(frame, to)?, bytes)?;
@@ -189,7 +190,20 @@ impl<'a> Call<'a> {
         for (position, &value) in (launch.arguments.len()..).zip(&built.literals[launch.kernel]) {
             kernel.set_number(position, value)?;
         }
-        self.latest = pool.with_room(|| work.launch(kernel, launch.groups, launch.group_size, watched))?;
+        let (grid, group) = ([launch.groups * launch.group_size], [launch.group_size]);
+        self.latest = pool.with_room(|| work.launch(kernel, &grid, Some(&group), watched))?;
+        counters.launches.add(1);
+        Ok(())
+    }
+
+    fn launch_user_kernel(&mut self, frame: &mut Frame, step: &UserStep) -> Result<()> {
+        let (Engine { work, pool, counters, .. }, launch) = (self.engine, &step.launch);
+        let kernel = &mut self.executable.user_programs[&launch.kernel].kernels()[0];
+        for (position, &(id, _)) in step.arrays.iter().enumerate() {
+            kernel.set_buffer(position, self.memory(self.provide(frame, id)?))?;
+        }
+        let enqueue = || work.launch(kernel, &launch.grid, launch.kernel.work_group.as_deref(), false);
+        self.latest = pool.with_room(enqueue).map_err(|cause| user_kernel::launch_failure(step, cause))?;
         counters.launches.add(1);
         Ok(())
     }

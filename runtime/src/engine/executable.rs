@@ -4,8 +4,8 @@ use std::{mem, sync::Arc};
 
 use arraze_compiler::{
     error::Result,
-    graph::{ArrayType, HostArray, Scalar},
-    plan::{Origin, Plan, Procedure},
+    graph::{ArrayType, HostArray, Scalar, UserKernel},
+    plan::{Action, Origin, Plan, Procedure},
     target::Processor,
 };
 use rustc_hash::FxHashMap;
@@ -17,8 +17,9 @@ use super::{
     pool::Lease,
     programs::Built,
     status::Status,
+    user_kernel,
 };
-use crate::{DeviceKind, layout::Bytes};
+use crate::{DeviceKind, layout::Bytes, opencl::Program};
 
 /// One argument of a call, laid out as the plan was told.
 #[derive(Default)]
@@ -41,6 +42,7 @@ pub struct Executable {
     arrays_read: Vec<usize>,
     built: Option<Built>,
     constants: FxHashMap<HostArray, Arc<Lease>>,
+    pub(super) user_programs: FxHashMap<UserKernel, Arc<Program>>,
     /// The engine's number for the first of its faults, if it has any.
     first_fault: Option<u32>,
     /// Whether kernels read arguments in the host's memory. Only a CPU's schedules allow for any alignment.
@@ -53,6 +55,12 @@ impl Executable {
         let adapter = engine.work.adapter();
         let build = || engine.programs.get(&plan, settings, adapter, &engine.counters);
         let built = (!plan.program.kernels.is_empty()).then(build).transpose()?;
+        let mut user_programs = FxHashMap::default();
+        for action in plan.actions() {
+            if let Action::UserKernel(step) = action {
+                user_programs.insert(step.launch.kernel.clone(), user_kernel::load(engine, step)?);
+            }
+        }
         let mut constants = FxHashMap::default();
         for buffer in plan.procedures().into_iter().flat_map(|procedure| &procedure.buffers) {
             if let Origin::Constant(array) = &buffer.origin
@@ -74,6 +82,7 @@ impl Executable {
             arrays_read,
             built,
             constants,
+            user_programs,
             reads_in_place: settings.machine.processor == Processor::Cpu && adapter.kinds.contains(&DeviceKind::Cpu),
         })
     }

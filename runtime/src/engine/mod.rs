@@ -10,6 +10,7 @@ mod executable;
 mod pool;
 mod programs;
 mod status;
+mod user_kernel;
 
 use std::sync::Arc;
 

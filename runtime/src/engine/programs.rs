@@ -19,7 +19,7 @@ use std::{
 
 use arraze_compiler::{
     error::Result,
-    graph::{DType, Scalar},
+    graph::{DType, Scalar, UserKernel},
     plan::{Action, KernelText, Plan},
     target::{Machine, Rewriting},
 };
@@ -108,6 +108,21 @@ impl Programs {
         *family = Some(Family { program: program.clone(), slots });
         Ok(Built { program, literals })
     }
+
+    /// The program whose one kernel is the user's, with their text as it is.
+    pub fn of_user(&self, kernel: &UserKernel, adapter: &Adapter, counters: &Counters) -> Result<Arc<Program>> {
+        let options = format!("{} -cl-kernel-arg-info", options(adapter, Rewriting::Exact));
+        // A driver takes an empty source for one of unknown length.
+        let source = format!("{}\n", kernel.source);
+        let family = lock(&self.0).get_or_insert(format!("{options}\n{}\n{source}", kernel.name), Arc::default());
+        let mut family = lock(&family);
+        if let Some(known) = &*family {
+            return Ok(known.program.clone());
+        }
+        let program = Arc::new(Program::build(adapter, &source, &options, [&*kernel.name].into_iter())?);
+        counters.builds.add(1);
+        Ok(family.insert(Family { program, slots: Vec::new() }).program.clone())
+    }
 }
 
 /// `-w`, because some drivers print their warnings, which are no use to a user, on stderr.
@@ -123,8 +138,8 @@ fn options(adapter: &Adapter, level: Rewriting) -> &'static str {
 fn spare_arguments(plan: &Plan, max_argument_bytes: usize) -> Vec<usize> {
     let limit = (max_argument_bytes / ARGUMENT_BYTES).min(MAX_ARGUMENTS);
     let mut spare = vec![0; plan.program.kernels.len()];
-    for step in plan.procedures().into_iter().flat_map(|procedure| &procedure.steps) {
-        if let Action::Launch(launch) = &step.action {
+    for action in plan.actions() {
+        if let Action::Launch(launch) = action {
             spare[launch.kernel] = limit.saturating_sub(launch.arguments.len());
         }
     }
@@ -190,7 +205,8 @@ fn substitute(kernel: &KernelText, parameters: &str, replacements: impl Iterator
     text + &kernel.code[copied..]
 }
 
-fn c_type(dtype: DType) -> &'static str {
+/// The name of a type in a kernel's parameters.
+pub fn c_type(dtype: DType) -> &'static str {
     match dtype {
         DType::I8 => "char",
         DType::I16 => "short",

@@ -85,7 +85,7 @@ impl Status {
             kernel.set_number(1, Scalar::new(u32::from(position == 0)))?;
             kernel.set_buffer(2, &status.numbers)?;
             kernel.set_number(3, Scalar::new(status.first_fault))?;
-            engine.work.launch(kernel, 1, 1, false)?;
+            engine.work.launch(kernel, &[1], Some(&[1]), false)?;
         }
         let (first_fault, ledger) = (first_fault.unwrap_or(0), engine.ledger.clone());
         Ok(Some(Arc::new(Status { numbers, first_fault, ledger, verdict: OnceLock::new() })))

@@ -1,7 +1,7 @@
 //! The only module that talks to an OpenCL driver, which it loads at the first use.
 //!
 //! Its interface is safe but for one trust: a kernel that the compiler wrote stays inside the buffers that its plan
-//! gives it, and writes none that holds an argument.
+//! gives it, and writes none that holds an argument. The author of any other kernel has promised the same.
 
 mod adapter;
 mod memory;
@@ -14,7 +14,7 @@ use opencl3::error_codes::{self as codes, ClError};
 
 pub use adapter::{Adapter, installed};
 pub use memory::{Loan, Memory, Owner};
-pub use program::{Kernel, Program};
+pub use program::{Kernel, Parameter, Program};
 pub use queue::{Event, Queue, Reading, Writing};
 pub use system::prefer_huge_pages;
 

@@ -7,7 +7,10 @@ use arraze_compiler::{
     graph::Scalar,
     with_dtype,
 };
-use opencl3::types::cl_kernel;
+use opencl3::{
+    kernel::{CL_KERNEL_ARG_ADDRESS_CONSTANT, CL_KERNEL_ARG_ADDRESS_GLOBAL},
+    types::cl_kernel,
+};
 
 use super::{Adapter, Memory, failed_to, system::keeping_signal_handlers};
 use crate::lock;
@@ -48,7 +51,28 @@ impl Program {
 /// A kernel, and the arguments of its next launch.
 pub struct Kernel(opencl3::kernel::Kernel);
 
+/// What a kernel declares of a parameter.
+pub struct Parameter {
+    pub name: String,
+    pub type_name: String,
+    pub is_buffer: bool,
+}
+
 impl Kernel {
+    /// Its parameters, if it was built with `-cl-kernel-arg-info`.
+    pub fn parameters(&self) -> Result<Vec<Parameter>> {
+        let describe = |position| {
+            let space = self.0.get_arg_address_qualifier(position)?;
+            let is_buffer = [CL_KERNEL_ARG_ADDRESS_GLOBAL, CL_KERNEL_ARG_ADDRESS_CONSTANT].contains(&space);
+            Ok(Parameter {
+                name: self.0.get_arg_name(position)?,
+                type_name: self.0.get_arg_type_name(position)?,
+                is_buffer,
+            })
+        };
+        self.0.num_args().and_then(|count| (0..count).map(describe).collect()).map_err(failed_to("describe a kernel"))
+    }
+
     /// Passes a buffer, which must not be dropped before the launch is enqueued.
     pub fn set_buffer(&mut self, position: usize, memory: &Memory) -> Result<()> {
         self.set(position, &memory.handle())

@@ -65,13 +65,20 @@ impl Queue {
     }
 
     /// Enqueues a kernel whose arguments are all set. An event costs time, so there is one only if it is `watched`.
-    pub fn launch(&self, kernel: &Kernel, groups: usize, group_size: usize, watched: bool) -> Result<Option<Event>> {
-        let (items, mut event) = (groups * group_size, ptr::null_mut());
-        let (queue, kernel, out) =
-            (self.queue.get(), kernel.handle(), if watched { &raw mut event } else { ptr::null_mut() });
+    pub fn launch(
+        &self,
+        kernel: &Kernel,
+        grid: &[usize],
+        group: Option<&[usize]>,
+        watched: bool,
+    ) -> Result<Option<Event>> {
+        assert!(group.is_none_or(|group| group.len() == grid.len()), "a work-group has the rank of its grid");
+        let (rank, grid, group) = (grid.len() as u32, grid.as_ptr(), group.map_or(ptr::null(), <[usize]>::as_ptr));
+        let (queue, kernel, mut event) = (self.queue.get(), kernel.handle(), ptr::null_mut());
+        let out = if watched { &raw mut event } else { ptr::null_mut() };
         // opencl3's own method always asks for an event.
         let status = cl3::load_library().as_ref().ok().and_then(|driver| {
-            driver.clEnqueueNDRangeKernel(queue, kernel, 1, ptr::null(), &items, &group_size, 0, ptr::null(), out)
+            driver.clEnqueueNDRangeKernel(queue, kernel, rank, ptr::null(), grid, group, 0, ptr::null(), out)
         });
         match status.unwrap_or(DLOPEN_FUNCTION_NOT_AVAILABLE) {
             CL_SUCCESS => Ok(watched.then(|| Event::new(event))),
