@@ -22,12 +22,21 @@ INLINE void store_tail_$T(global $S *p, long stride, int live, $T value) {
 
 INLINE $T load_$T(global const $S *p, int live) {
     if (LIKELY(live >= $N)) return *(global const unaligned_$T *)p;
+#if defined(__AVX512F__) && $BYTES == 4 && $N == 16
+    int16 last = as_int16(($T)p[max(live, 1) - 1]);
+    return as_$T(__builtin_ia32_loaddqusi512_mask((const void *)(size_t)p, last, (1 << max(live, 0)) - 1));
+#else
     return load_tail_$T(p, 1, live);
+#endif
 }
 
 INLINE void store_$T(global $S *p, int live, $T value) {
     if (LIKELY(live >= $N)) *(global unaligned_$T *)p = value;
+#if defined(__AVX512F__) && $BYTES == 4 && $N == 16
+    else __builtin_ia32_storedqusi512_mask((void *)(size_t)p, as_int16(value), (1 << max(live, 0)) - 1);
+#else
     else store_tail_$T(p, 1, live, value);
+#endif
 }
 
 INLINE $T load_strided_$T(global const $S *p, long stride, int live) {

@@ -176,10 +176,17 @@ impl<'a> Policy<'a> {
             (Processor::Cpu, true) => (2.0 * units, 64.0 * 64.0, 256.0 * 64.0 * 64.0, 2048),
             (Processor::Cpu, false) => (8.0 * units, 64.0, ONE_GROUP, if others > 1.0 { 2048 } else { usize::MAX }),
             (Processor::Gpu, true) => (2.0 * units, 64.0 * 64.0, 32.0 * 64.0 * 64.0, 8192),
+            (Processor::Gpu, false) if has_crossing => {
+                // Parts as short as a block spare the registers of a compensated sum.
+                let rows_at_once = (2048 / ((volume / others) as usize / len).next_power_of_two()).max(1);
+                (4.0 * units, 1.0, 4096.0, 64 * rows_at_once)
+            }
             (Processor::Gpu, false) => (4.0 * units, 1024.0, 4096.0, usize::MAX),
         };
         let groups_a_part = (others / results).ceil();
-        let parts = (groups / groups_a_part).min(volume / groups_a_part / least_points).max(2.0) as usize;
+        // Each partial result stands for many points, so that they are never a large array themselves.
+        let most_parts = (volume / groups_a_part / least_points).min(volume / others / 64.0);
+        let parts = (groups / groups_a_part).min(most_parts).max(2.0) as usize;
         let even = len.div_ceil(parts).min(longest);
         // Round parts waste no lanes and start on a cache line.
         even.next_multiple_of((even / 32).next_power_of_two().min(2048))

@@ -237,6 +237,11 @@ impl Nest {
         self.indices().map(Index::magnitude).chain(gathers).chain(bins).chain(extents).max().unwrap_or(0)
     }
 
+    /// The most points of an inner axis that one work-group covers.
+    pub fn span_of(&self, axis: Axis) -> usize {
+        self.split.filter(|split| split.axis == axis).map_or(axis.extent, |split| split.chunk)
+    }
+
     /// The inner axis along which a partial result is an array, as the column sums of a kernel over rows are.
     pub fn crossing_axis(&self) -> Option<Axis> {
         let split = self.split?;

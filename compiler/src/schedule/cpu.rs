@@ -24,8 +24,7 @@ const PANEL_DEPTH: usize = 2048;
 
 pub fn choose(nest: &Nest, machine: &Machine) -> Schedule {
     let survey = Survey::new(nest);
-    let depth = |product: &Product| nest.split.map_or(product.depth.extent, |split| split.chunk);
-    if let Some(product) = tiling::product(nest).filter(|product| depth(product) <= PANEL_DEPTH) {
+    if let Some(product) = tiling::product(nest).filter(|product| nest.span_of(product.depth) <= PANEL_DEPTH) {
         panels(nest, machine, product)
     } else if let Some(transpose) = tiling::transpose(nest).filter(|_| !survey.is_small()) {
         turned_tiles(nest, machine, transpose)

@@ -1,7 +1,7 @@
 //! Schedules for a GPU: neighbouring work-items take neighbouring elements, and each holds a few of them.
 
 use super::{
-    layout::{Grid, Layout, Schedule, Side, Spread, Staging},
+    layout::{Grid, Layout, Schedule, Side, Spread, Staging, Walk},
     survey::{LaneCosts, Survey},
     tiling::{self, Product, Transpose},
 };
@@ -17,6 +17,8 @@ const TILING_GROUP: usize = 256;
 const MAX_RESIDENT: usize = 16;
 /// The work-items that keep one compute unit busy.
 const ITEMS_PER_UNIT: usize = 1024;
+/// How many arrays a work-item starts to load before it computes anything.
+const EARLY_LOADS: usize = 8;
 /// The steps of a product between two fillings of its tiles.
 const SLAB: usize = 16;
 
@@ -32,10 +34,11 @@ pub fn choose(nest: &Nest, machine: &Machine) -> Schedule {
     tiled.filter(fits).unwrap_or_else(|| {
         let costs = LaneCosts { width: 32, arithmetic: 0.05, access: 8.0, joining: 30.0 };
         let across = survey.lane_axes(&costs, nest.crossing_axis(), None);
-        match across.iter().find(|axis| nest.parallel.contains(axis)) {
+        let schedule = match across.iter().find(|axis| nest.parallel.contains(axis)) {
             Some(&axis) => across_points(nest, machine, &survey, axis),
             None => across_rows(nest, machine, &survey, &across),
-        }
+        };
+        Schedule { early_loads: EARLY_LOADS, ..schedule }
     })
 }
 
@@ -61,13 +64,10 @@ fn across_points(nest: &Nest, machine: &Machine, survey: &Survey, axis: Axis) ->
     if let Some(down) = down {
         schedule[down].spread = Spread::Threads(schedule.grid, Side::Down);
     }
-    if let Some(reduced) = reduced.filter(|_| !survey.is_small()) {
-        // Several loads in flight hide the latency of memory.
-        match survey.body(reduced) {
-            ..=8 if down == Some(reduced) => schedule[reduced].copies = 4,
-            ..=32 => schedule[reduced].unroll = 4,
-            _ => {}
-        }
+    if let Some(reduced) = reduced {
+        // Unrolling puts several loads in flight, which hides the latency of memory.
+        schedule[reduced].unroll = if survey.is_small() { 1 } else { copies_within(8 * survey.body(reduced), 8) };
+        schedule[reduced].walk = if down == Some(reduced) { Walk::Apart } else { Walk::Whole };
     }
     schedule
 }

@@ -18,6 +18,8 @@ pub struct Schedule {
     pub grid: Grid,
     /// The terms that are computed a tile at a time.
     pub stagings: Vec<Staging>,
+    /// How many loads in each block come before everything else.
+    pub early_loads: usize,
 }
 
 impl Schedule {
@@ -30,7 +32,7 @@ impl Schedule {
             None => "map",
         };
         let layouts = vec![Layout::looped(Spread::Serial, 1); nest.axes.len()];
-        let mut schedule = Schedule { family, layouts, grid: Grid::fixed(1, 1), stagings: Vec::new() };
+        let mut schedule = Schedule { family, layouts, grid: Grid::fixed(1, 1), stagings: Vec::new(), early_loads: 0 };
         nest.parallel.iter().for_each(|&axis| schedule[axis] = Layout::resident(Spread::Serial, 1));
         schedule
     }
@@ -78,6 +80,11 @@ impl Layout {
         Layout { walk: Walk::Resident, ..Layout::looped(spread, copies) }
     }
 
+    /// What takes neighbouring points within a step.
+    pub fn neighbours(&self) -> Spread {
+        if self.walk == Walk::Apart { Spread::Serial } else { self.spread }
+    }
+
     /// The points of one step.
     pub fn step(&self) -> usize {
         self.spread.width() * self.copies
@@ -93,6 +100,8 @@ pub enum Walk {
     Span(usize),
     /// As many as cover an inner axis, or the group's part of the split one.
     Whole,
+    /// As `Whole`, but each work-item walks a stretch of its own, with no ragged step. It must meet no barrier there.
+    Apart,
 }
 
 /// What takes neighbouring points of an axis.

@@ -1,6 +1,6 @@
 //! Decides how a nest runs on a device, and writes it out as statements.
 //!
-//! A schedule is a [`layout::Layout`] for each axis: whether its points go to a vector's lanes or a group's
+//! A schedule is a `Layout` for each axis: whether its points go to a vector's lanes or a group's
 //! work-items, how many a work-item holds in registers, and how many a group takes. `cpu` and `gpu` choose them; the
 //! one `writer` follows them. On a CPU a softmax has lanes along the row, which it walks three times. On a GPU the
 //! row lies across a group, whole in registers, and the same three passes need no loop.

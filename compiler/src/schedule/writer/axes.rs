@@ -11,7 +11,7 @@ use crate::{
     schedule::layout::{Grid, Side, Spread, Walk},
 };
 
-/// A stretch of an axis, which is never empty.
+/// A stretch of an axis.
 #[derive(Clone)]
 pub struct Window {
     pub start: Expr,
@@ -101,12 +101,26 @@ impl Writer<'_> {
             self.windows[split.axis.id] = Some(self.within(split.axis, &whole, start, &chunk));
         }
         for &axis in &nest.axes {
-            if self.schedule[axis].walk == Walk::Resident {
-                let window = self.window(axis);
-                self.bind(axis, window.start, window.end);
+            match (self.schedule[axis].walk, self.schedule[axis].spread) {
+                (Walk::Resident, _) => {
+                    let window = self.window(axis);
+                    self.bind(axis, window.start, window.end);
+                }
+                (Walk::Apart, Spread::Threads(grid, side)) => self.share_out(axis, grid, side),
+                _ => {}
             }
         }
         groups
+    }
+
+    /// Narrows the group's window on an axis to one work-item's share, which may be empty.
+    fn share_out(&mut self, axis: Axis, grid: Grid, side: Side) {
+        let (whole, name) = (self.window(axis), letter(axis));
+        let share = self.nest.span_of(axis).div_ceil(Spread::Threads(grid, side).width());
+        let share = self.body.size(&format!("{name}_share"), share as i64);
+        let start = &whole.start + &self.side(grid, side)[0] * &share;
+        let start = self.body.named(&format!("{name}_start"), start);
+        self.windows[axis.id] = Some(self.within(axis, &whole, start, &share));
     }
 
     /// The stretch of an axis that this group covers.
@@ -146,9 +160,9 @@ impl Writer<'_> {
     /// The points of one step along an axis.
     pub(super) fn step(&mut self, axis: Axis) -> Expr {
         let layout = self.schedule[axis];
-        match layout.spread {
+        match layout.neighbours() {
             Spread::Threads(grid, side) => &self.side(grid, side)[1] * layout.copies as i64,
-            _ => self.body.integer(layout.step()),
+            spread => self.body.integer(spread.width() * layout.copies),
         }
     }
 
@@ -198,7 +212,7 @@ impl Writer<'_> {
     fn bind(&mut self, axis: Axis, first: Expr, end: Expr) {
         let (layout, name, known) = (self.schedule[axis], letter(axis), self.places.len());
         for copy in 0..layout.copies {
-            let slot = match layout.spread {
+            let slot = match layout.neighbours() {
                 Spread::Threads(grid, side) => {
                     let ([position, count], adjacent) = (self.side(grid, side), layout.adjacent as i64);
                     let (run, within_run) = (copy as i64 / adjacent, copy as i64 % adjacent);
@@ -206,19 +220,19 @@ impl Writer<'_> {
                 }
                 spread => &first + (copy * spread.width()) as i64,
             };
-            let is_inside = copy == 0 && !matches!(layout.spread, Spread::Threads(..));
+            let is_inside = copy == 0 && !matches!(layout.neighbours(), Spread::Threads(..));
             let at = if is_inside {
                 slot.clone()
             } else {
                 self.body.named(&name, slot.clone().index(IndexOp::Min, &end - 1))
             };
-            let live = match layout.spread {
+            let live = match layout.neighbours() {
                 Spread::Lanes(lanes) => Live::Lanes(self.count_lanes(&name, &end - &slot, lanes), lanes),
                 _ if is_inside => Live::Always,
                 _ => Live::If(Expr::apply(Pointwise::Lt, &[&slot, &end])),
             };
             // A tile is filled for every lane and work-item, but for serial points only as far as the window goes.
-            let slot = if layout.spread == Spread::Serial { at.clone() } else { slot };
+            let slot = if layout.neighbours() == Spread::Serial { at.clone() } else { slot };
             self.places.push(Place { axis, copy, at, slot, end: end.clone(), live });
         }
         self.bindings[axis.id] = known..self.places.len();

@@ -89,14 +89,13 @@ impl<'a> Writer<'a> {
     fn block_steps(&self, fold: TermId, registers: usize) -> Option<usize> {
         let reduction = self.reduction(fold);
         let is_sum = matches!(reduction.reducer, Reducer::Sum | Reducer::SumOfProducts);
-        let len =
-            |axis: Axis| self.nest.split.filter(|split| split.axis == axis).map_or(axis.extent, |split| split.chunk);
-        let steps: usize = reduction.axes.iter().map(|&axis| len(axis).div_ceil(self.schedule[axis].step())).product();
+        let steps: usize =
+            reduction.axes.iter().map(|&axis| self.nest.span_of(axis).div_ceil(self.schedule[axis].step())).product();
         let per_step = reduction.axes.iter().map(|&axis| self.schedule[axis].copies).product::<usize>() / registers;
         // A tiled product has no registers to spare, and is cut into parts when it is long.
         let is_tiled = !self.schedule.stagings.is_empty();
         (is_sum && self.nest.terms[fold].dtype.is_float() && !is_tiled && steps > 1 && steps * per_step > BLOCK)
-            .then_some((2 * BLOCK / per_step).clamp(2, BLOCK))
+            .then_some((BLOCK / per_step).max(2))
     }
 
     /// The sums among these sinks that run in blocks along an axis, and the steps of a block for each.

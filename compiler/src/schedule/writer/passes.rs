@@ -107,7 +107,32 @@ impl Writer<'_> {
             let pass = if has_company { pass } else { passes.len() - 1 };
             passes[pass].sinks.push(sink);
         }
+        self.postpone_values(&mut passes);
         passes
+    }
+
+    /// Moves each value to the first pass that uses it, so that it holds no register until then.
+    ///
+    /// A GPU instead issues its first loads before all else, so that it waits for memory once.
+    fn postpone_values(&self, passes: &mut [Pass]) {
+        let terms = &self.nest.terms;
+        let mut first_use = terms.table(usize::MAX);
+        for (number, pass) in passes.iter().enumerate().rev() {
+            pass.sinks.iter().flat_map(|sink| &sink.operands).for_each(|id| first_use[id.0] = number);
+        }
+        for (id, term) in terms.iter().rev() {
+            if first_use[id.0] < usize::MAX && !self.is_given(id) {
+                term.form
+                    .operands()
+                    .iter()
+                    .for_each(|operand| first_use[operand.0] = first_use[operand.0].min(first_use[id.0]));
+            }
+        }
+        let mut values: Vec<_> = passes.iter_mut().flat_map(|pass| pass.values.drain(..)).collect();
+        values.sort_unstable();
+        let loads = values.extract_if(.., |id| matches!(terms[*id].form, Form::Load(..)));
+        passes[0].values.extend(loads.take(self.schedule.early_loads));
+        values.into_iter().for_each(|id| passes[first_use[id.0]].values.push(id));
     }
 
     /// Writes the sinks whose loops are all open, and one loop for each axis that others need next.
