@@ -6,7 +6,7 @@ mod harness;
 #[path = "../../examples/bench/suite.rs"]
 mod suite;
 #[path = "../../examples/bench/workloads.rs"]
-mod workloads;
+pub mod workloads;
 
 use arraze::prelude::*;
 use example_support::Result;
