@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// The most additions that one register takes before it is flushed.
-const BLOCK: usize = 32;
+const BLOCK: usize = 64;
 /// How many sums of floats share one round of barriers.
 const SCRATCH_SLOTS: usize = 4;
 
