@@ -7,6 +7,7 @@
 #![deny(unsafe_code)]
 
 // Data.
+pub mod automaton;
 pub mod error;
 pub mod graph;
 pub mod index;

@@ -143,6 +143,8 @@ pub enum Action {
     Loop(Box<Loop>),
     /// Runs one of two procedures.
     Branch(Box<Branch>),
+    /// Runs a kernel until it has finished all its lanes.
+    Recursion(Box<Recursion>),
 }
 
 impl Action {
@@ -151,6 +153,7 @@ impl Action {
         match self {
             Action::Launch(launch) => launch.arguments.iter().filter_map(Argument::buffer).collect(),
             Action::UserKernel(step) => step.arrays.iter().map(|&(buffer, _)| buffer).collect(),
+            Action::Recursion(recursion) => recursion.launch.arguments.iter().filter_map(Argument::buffer).collect(),
             Action::Copy { from, to } => vec![*from, *to],
             Action::Loop(looping) => {
                 let Loop { operands, count, state, stacks, .. } = &**looping;
@@ -188,6 +191,41 @@ pub struct UserStep {
     pub arrays: Vec<(BufferId, DType)>,
     /// Where the user launched it.
     pub site: Site,
+}
+
+/// A kernel whose workers take frames from an arena, and pause when a launch has run long enough.
+///
+/// If a launch leaves work unfinished, the next goes on from there. If it exhausts the arena, the lanes that are not
+/// finished start again, with more chunks or fewer workers.
+#[derive(Clone, Debug)]
+pub struct Recursion {
+    /// The launch, among whose arguments are the four buffers.
+    pub launch: Launch,
+    /// A mark for each lane that is finished, zero at first.
+    pub finished: BufferId,
+    /// The words of [`Recursion::control`].
+    pub control: BufferId,
+    /// The workers' registers between launches, zero at each start.
+    pub parked: BufferId,
+    /// The arena, at its first size.
+    pub arena: BufferId,
+    /// The most workers that the launch has room for.
+    pub workers: usize,
+    /// The size of a chunk of the arena.
+    pub chunk_bytes: usize,
+    /// The most chunks that one lane can take.
+    pub deepest: usize,
+}
+
+impl Recursion {
+    /// The length of [`Recursion::control`].
+    pub const CONTROL_WORDS: usize = 7;
+
+    /// The control words at a start. A launch sets the first if work is unfinished, and the second if the arena is
+    /// exhausted. The others are the kernel's own.
+    pub fn control(chunks: usize, workers: usize) -> [u32; Recursion::CONTROL_WORDS] {
+        [0, 0, 0, 0, 0, chunks as u32, workers as u32]
+    }
 }
 
 /// A loop that the host drives, until the first of `len`, `count` and `test` ends it.

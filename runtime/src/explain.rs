@@ -119,6 +119,9 @@ impl Explanation {
                 let (launch, arrays) = (&step.launch, names(step.arrays.iter().map(|(buffer, _)| buffer)));
                 format!("{}({arrays}) on {:?} work-items, from {}", launch.kernel.name, launch.grid, launch.kernel.site)
             }
+            Action::Recursion(recursion) => {
+                format!("{}, until every lane is finished", self.describe(&Action::Launch(recursion.launch.clone())))
+            }
             Action::Copy { from, to } => format!("b{} = copy b{}", to.0, from.0),
             Action::Loop(looping) => {
                 let limits = [looping.len.map(|len| len.to_string()), looping.count.map(|count| names(&[count]))];

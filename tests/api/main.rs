@@ -22,6 +22,7 @@ mod memory;
 mod npy;
 mod operations;
 mod random;
+mod recursion;
 mod rewriting;
 mod sizes;
 mod stability;

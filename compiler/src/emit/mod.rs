@@ -50,6 +50,11 @@ impl<'a> Emitter<'a> {
         self.insert(family, group_size, Printed { text, parameters_end, literals: Vec::new() }, sites)
     }
 
+    /// An expression over the variables of `kernel`, for a kernel that is given as text.
+    pub fn expression(&mut self, kernel: &Kernel, expr: &crate::kernel::Expr) -> String {
+        printer::print_expression(kernel, &mut self.library, expr)
+    }
+
     /// The name of a type in OpenCL C, for a kernel that is given as text. In memory a `bool` is a `u8`.
     pub fn spell(&mut self, ty: impl Into<Type>) -> String {
         let ty = ty.into();

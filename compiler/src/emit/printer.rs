@@ -60,6 +60,12 @@ pub fn print(kernel: &Kernel, library: &mut Library) -> Printed {
     printer.out
 }
 
+pub fn print_expression(kernel: &Kernel, library: &mut Library, expr: &Expr) -> String {
+    let mut printer = Printer { kernel, library, out: Printed::default(), depth: 0 };
+    printer.expr(expr, Binding::Loose);
+    printer.out.text
+}
+
 impl<'k> Printer<'k, '_, '_> {
     fn signature(&mut self) {
         put!(self, "(");

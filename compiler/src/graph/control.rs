@@ -205,6 +205,7 @@ impl Builder<'_> {
                 let results = self.inline_if(body, &arguments, live);
                 open.close(self, looping.steps(count), test, &results)
             }
+            RegionKind::Recurse(_) | RegionKind::Again => self.recursion_if(kind, body, operands, live),
             RegionKind::Cond(otherwise) => {
                 let scope = Scope::open(self, []);
                 let sides = [body, otherwise].map(|side| self.inline_if(side, operands, live));
@@ -226,7 +227,7 @@ impl Region {
     /// Whether some operands could make it raise a fault, or run for as long as they like.
     pub fn may_fail(&self) -> bool {
         matches!(&self.kind, RegionKind::Loop(looping) if looping.len.is_none())
-            || matches!(self.kind, RegionKind::Kernel(_))
+            || matches!(self.kind, RegionKind::Kernel(_) | RegionKind::Recurse(_) | RegionKind::Again)
             || self.bodies().any(|body| body.may_fail())
     }
 }

@@ -16,6 +16,7 @@ mod indexing;
 mod op;
 mod pointwise;
 mod print;
+pub mod recursion;
 mod region;
 mod scan;
 mod site;

@@ -83,6 +83,8 @@ impl Display for Op {
                 RegionKind::Loop(_) => "loop",
                 RegionKind::Cond(_) => "cond",
                 RegionKind::Kernel(_) => "kernel",
+                RegionKind::Recurse(_) => "recurse",
+                RegionKind::Again => "again",
             }),
             Op::Output(number, _) => write!(f, "output {number}"),
             Op::Placeholder(..) => write!(f, "placeholder"),

@@ -51,6 +51,10 @@ pub enum RegionKind {
     Cond(Body),
     /// The body's results, after a kernel of the user's has read the operands and written to copies of those results.
     Kernel(Box<super::UserLaunch>),
+    /// The results of a body that may call itself, for each lane of this shape: see [`recursion`](super::recursion).
+    Recurse(super::Shape),
+    /// A call of the `Recurse` region around it.
+    Again,
 }
 
 /// A user's own derivative of `y = f(x)`.
@@ -180,7 +184,8 @@ impl Region {
             rule.body().map_or_else(Vec::new, of)
         };
         match kind {
-            RegionKind::Call | RegionKind::Checkpoint | RegionKind::Kernel(_) => {}
+            RegionKind::Call | RegionKind::Checkpoint | RegionKind::Kernel(_) | RegionKind::Again => {}
+            RegionKind::Recurse(lanes) => super::recursion::type_ends(lanes, operands, &mut inputs, &mut outputs)?,
             RegionKind::Jvp => inputs.extend(arguments),
             RegionKind::Vjp => {
                 let seeded = operands.len().saturating_sub(inputs.len());

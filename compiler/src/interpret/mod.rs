@@ -9,6 +9,7 @@
 mod control;
 mod indexing;
 mod layout;
+mod recursion;
 mod reduce;
 mod scan;
 #[cfg(test)]
@@ -64,7 +65,7 @@ fn run_watched(
         }
         let operands = || node.operands.iter().map(|operand| &values[operand.index()][0]);
         values[id.index()] = match &node.op {
-            Op::Region(region) => evaluate_region(region, &operands().cloned().collect::<Vec<_>>())?.into(),
+            Op::Region(region) => evaluate_region(region, &operands().cloned().collect::<Vec<_>>(), node.site)?.into(),
             op => {
                 let value = match op {
                     Op::Output(number, _) => values[node.operands[0].index()][*number].clone(),
@@ -126,13 +127,14 @@ fn wide_type(ty: &ArrayType) -> ArrayType {
     ArrayType::new(if ty.dtype == DType::F32 { DType::F64 } else { ty.dtype }, &ty.shape)
 }
 
-fn evaluate_region(Region { kind, body }: &Region, operands: &[Value]) -> Result<Vec<Value>> {
+fn evaluate_region(Region { kind, body }: &Region, operands: &[Value], site: Site) -> Result<Vec<Value>> {
     match kind {
         RegionKind::Loop(looping) => control::repeat(looping, body, operands),
         RegionKind::Cond(otherwise) => control::branch(body, otherwise, operands),
         RegionKind::Kernel(launch) => Err(Report::new(ErrorKind::Device, "the `host` device cannot run OpenCL C")
             .with_label(launch.kernel.site, "this kernel needs a driver")
             .into()),
+        RegionKind::Recurse(lanes) => recursion::recurse(lanes, body, operands, site),
         _ => unreachable!("`optimise` expands the other regions"),
     }
 }

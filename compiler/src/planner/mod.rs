@@ -4,6 +4,7 @@
 //! its results, and a module here turns it into launches, with temporaries and kernels of its own.
 
 mod control;
+mod recursion;
 mod user_kernel;
 
 use crate::{
@@ -84,6 +85,9 @@ impl<'a> Planner<'a> {
             Op::Region(Region { kind: RegionKind::Kernel(launch), body }) => {
                 self.user_kernel(routine, launch, body, site);
                 Ok(())
+            }
+            Op::Region(Region { kind: RegionKind::Recurse(lanes), body }) => {
+                self.recursion(graph, routine, lanes, body)
             }
             op => unreachable!("`{op}` is no routine"),
         }

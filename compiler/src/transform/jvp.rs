@@ -8,7 +8,7 @@ use smallvec::{SmallVec, smallvec};
 use super::{
     Values,
     algebra::{Flow, Sheet, instantiate},
-    control, custom, derivatives, function, indexing, pick, scan, signature, sweep,
+    control, custom, derivatives, function, indexing, pick, recursion, scan, signature, sweep,
 };
 use crate::{
     error::Result,
@@ -164,6 +164,7 @@ fn through_region(builder: &mut Builder, region: &Region, operands: &[Dual], mod
     let tangents = match (&region.kind, mode) {
         (RegionKind::Loop(looping), _) => return control::through_loop(builder, looping, body, operands, mode),
         (RegionKind::Cond(otherwise), _) => return control::through_branch(builder, [body, otherwise], operands, mode),
+        (RegionKind::Recurse(_) | RegionKind::Again, _) => return recursion::through(builder, region, operands, mode),
         (RegionKind::Custom(rule), _) => custom::tangents(builder, body, rule, operands, &outputs, mode),
         (RegionKind::Checkpoint, Mode::Forward) => checkpoint_of_tangents(builder, body, operands),
         // Behind barriers the body is new work, which transposition places where the cotangent needs it.

@@ -18,6 +18,7 @@ mod dependence;
 mod derivatives;
 mod indexing;
 mod jvp;
+mod recursion;
 mod scan;
 mod segments;
 #[cfg(test)]

@@ -50,6 +50,9 @@ impl Rows {
                 Op::Region(region @ Region { kind: RegionKind::Kernel(_), .. }) if batched => {
                     self.one_by_one(builder, region, operands).into()
                 }
+                Op::Region(region @ Region { kind: RegionKind::Recurse(_) | RegionKind::Again, .. }) if batched => {
+                    self.recursion(builder, region, operands)?.into()
+                }
                 Op::Region(region) if batched => self.region(builder, region, operands)?.into(),
                 Op::Region(region) => builder.region(region.kind.clone(), &region.body, &inputs).into(),
                 op if batched => smallvec![self.primitive(builder, op, operands)?],

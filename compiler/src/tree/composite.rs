@@ -3,7 +3,10 @@
 use std::array;
 
 use super::{Arg, Arrays, Differentiable, Flat, Leaf, Names, Parts, Place, Tree, TreeOf};
-use crate::{graph::Scalar, trace::Value};
+use crate::{
+    graph::{ArrayType, Scalar},
+    trace::Value,
+};
 
 /// Declares a `Clone` struct of up to 32 named fields to be a tree.
 ///
@@ -53,6 +56,10 @@ macro_rules! tree {
 
             fn name_leaves(names: &mut $crate::tree::Names<'_>) {
                 $(names.within(stringify!($field).trim_start_matches("r#"), $A::name_leaves);)*
+            }
+
+            fn outline(flat: &mut $crate::tree::Flat<$crate::graph::ArrayType>) {
+                $($A::outline(flat);)*
             }
         }
 
@@ -118,6 +125,10 @@ impl<A: Tree, const N: usize> Tree for [A; N] {
     fn name_leaves(names: &mut Names<'_>) {
         (0..N).for_each(|index| names.within(index, A::name_leaves));
     }
+
+    fn outline(flat: &mut Flat<ArrayType>) {
+        (0..N).for_each(|_| A::outline(flat));
+    }
 }
 
 impl<T, A: TreeOf<T>, const N: usize> TreeOf<T> for [A; N] {}
@@ -166,6 +177,11 @@ impl<A: Tree> Tree for Vec<A> {
 
     fn name_leaves(names: &mut Names<'_>) {
         (0..names.tokens.word()).for_each(|index| names.within(index, A::name_leaves));
+    }
+
+    fn outline(flat: &mut Flat<ArrayType>) {
+        flat.structure.push_word(1);
+        A::outline(flat);
     }
 }
 

@@ -21,7 +21,7 @@ pub use signature::{Param, Signature, Static, Traceable, parameter_names};
 pub use structure::{Flat, Names, Parts, Structure};
 
 use crate::{
-    graph::Scalar,
+    graph::{ArrayType, Scalar},
     trace::{Element, Expr, Expr0, Float, Value},
 };
 
@@ -53,6 +53,8 @@ pub trait Tree: Clone {
     fn assemble<P: Place>(parts: &mut Parts<'_, P::Leaf>) -> Self::In<P>;
     #[doc(hidden)]
     fn name_leaves(names: &mut Names<'_>);
+    #[doc(hidden)]
+    fn outline(flat: &mut Flat<ArrayType>);
 }
 
 /// A tree whose elements are all `T`.
@@ -85,6 +87,10 @@ impl<T: Element, D: Dimension> Tree for Expr<T, D> {
     fn name_leaves(names: &mut Names<'_>) {
         names.leaf();
     }
+
+    fn outline(flat: &mut Flat<ArrayType>) {
+        flat.leaves.push(ArrayType::new(T::DTYPE, &vec![1; D::NDIM.unwrap_or(0)]));
+    }
 }
 
 impl<T: Element, D: Dimension> TreeOf<T> for Expr<T, D> {}
@@ -107,6 +113,13 @@ impl<T: Element, D: RemoveAxis> Arrays for Expr<T, D> {
 pub fn disassemble<X: Tree>(tree: &X) -> Flat<Value> {
     let mut flat = Flat::default();
     X::disassemble(tree, &mut flat);
+    flat
+}
+
+/// What the Rust type tells of an `X`, as a tree in which each `Vec` has one item and each extent is 1.
+pub fn outline<X: Tree>() -> Flat<ArrayType> {
+    let mut flat = Flat::default();
+    X::outline(&mut flat);
     flat
 }
 

@@ -158,6 +158,7 @@ impl<'a> Call<'a> {
                 self.copy(&from, self.provide(frame, to)?, bytes)?;
             }
             Action::Loop(looping) => self.run_loop(frame, looping)?,
+            Action::Recursion(recursion) => self.recurse(frame, recursion)?,
             Action::Branch(branch) => self.run_branch(frame, branch)?,
         }
         for id in &step.last_uses {
@@ -170,7 +171,7 @@ impl<'a> Call<'a> {
         Ok(())
     }
 
-    fn launch(&mut self, frame: &mut Frame, launch: &Launch, watched: bool) -> Result<()> {
+    pub fn launch(&mut self, frame: &mut Frame, launch: &Launch, watched: bool) -> Result<()> {
         let (Engine { work, pool, counters, .. }, built) = (self.engine, self.executable.built());
         let kernel = &mut built.program.kernels()[launch.kernel];
         for (position, argument) in launch.arguments.iter().enumerate() {

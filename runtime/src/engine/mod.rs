@@ -9,6 +9,7 @@ mod control;
 mod executable;
 mod pool;
 mod programs;
+mod recursion;
 mod status;
 mod user_kernel;
 
