@@ -148,3 +148,24 @@ fn integers_need_a_range_that_fits() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_reduction_of_draws_runs_the_generator_once_a_block_and_stores_none() -> Result<()> {
+    let reduce = |seed: Expr0<u64>, len: usize| {
+        let z = Key::new(seed).normal::<f32, _>(len) * seed.cast::<f32>();
+        stack(Axis(0), [z.exp().sum(), (z * z).sum(), z.max(), z.min(), (1.0 + 0.001 * z).product()])
+    };
+    for len in [5000, 5001, 5002, 5003, 6] {
+        let expected = on_host(reduce, (1, len));
+        for backend in schedules() {
+            assert_close(&backend.jit(reduce).call((1, len))?.to_ndarray()?, &expected, 2e-5, format!("{backend}, {len}"));
+        }
+    }
+    for target in [Target::cpu(), Target::gpu()] {
+        let mean = Device::offline(target).jit(|seed: Expr0<u64>| Key::new(seed).uniform::<f32, _>(1 << 24).mean());
+        let explanation = mean.explain(1)?;
+        assert!(explanation.peak_bytes() < 1 << 16, "{explanation}");
+        assert!(!explanation.kernels()[0].source().contains(" ? "), "an element chooses its column:\n{explanation}");
+    }
+    Ok(())
+}

@@ -13,6 +13,7 @@
 //!
 //! Elementary functions stay nodes. Above [`Rewriting::Exact`] products also fuse with the sums that use them.
 
+mod columns;
 mod expand;
 mod fma;
 mod scatters;
@@ -30,5 +31,5 @@ pub const MAX_PARTS: usize = 8;
 pub fn lower(graph: &Graph, level: Rewriting) -> Graph {
     let may_fuse = level >= Rewriting::Stable;
     let expanded = graph.keeping_checks(|graph| expand::expand(graph, may_fuse, &|body| lower(body, level)));
-    if may_fuse { fma::place(expanded) } else { expanded }.pruned()
+    columns::reduce_by_columns(if may_fuse { fma::place(expanded) } else { expanded }).pruned()
 }
