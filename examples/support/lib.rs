@@ -20,6 +20,10 @@ struct Readme;
 #[doc = include_str!("../../docs/guide.md")]
 struct Guide;
 
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/irregular.md")]
+struct Irregular;
+
 /// And the program in the page on gradients.
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/gradients.md")]

@@ -51,7 +51,7 @@ impl<S: Signature> Jit<S> {
     ///
     /// Several arguments go in a tuple. It is done with borrowed ndarrays on return, and so may wait for the kernels
     /// that read a large one; it never waits for an owned ndarray, a device array or a number. A function that makes an array
-    /// whose length has no bound, as `expand` does, waits for that length.
+    /// whose length has no bound, as [`expand`](crate::expand) does, waits for that length.
     #[track_caller]
     pub fn call(&self, args: impl Arg<S::Params>) -> Result<OnDevice<S::Output>> {
         let site = Site::caller();

@@ -44,7 +44,7 @@ pub use arraze_compiler::{
     ops::{Boundary, DotRank, Extent, IntoShape, Key, Position, Positions, Real, RemoveAxes, Scan, Window},
     ops::{Loss, checkpoint, custom_jvp, custom_vjp, grad, hessian, hvp, jacobian, jvp, stop_gradient},
     ops::{arange, check, concatenate, constant, map_leaves, ravel, scalar, stack, unravel, zeros_like},
-    ops::{cond, fold, fold_map, iterate, recurse, while_loop},
+    ops::{cond, expand, fold, fold_map, iterate, recurse, while_loop},
     ops::{value_and_grad, vjp, vmap},
     target::{Rewriting, Target},
     trace::{Bits, Element, Float, Integer, Number, Operand, Rank},
@@ -68,7 +68,7 @@ pub mod prelude {
     pub use crate::{Device, DeviceArray, DeviceKind, Jit, OnDevice, OnHost, Rewriting, Target, download, tree};
     pub use crate::{Expr, Expr0, Expr1, Expr2, Expr3, Expr4, Expr5, Expr6, ExprD};
     pub use crate::{arange, check, concatenate, constant, map_leaves, ravel, scalar, stack, unravel, zeros_like};
-    pub use crate::{cond, fold, fold_map, iterate, recurse, while_loop};
+    pub use crate::{cond, expand, fold, fold_map, iterate, recurse, while_loop};
     pub use crate::{grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp, vmap};
     pub use ndarray::{DimMax, RemoveAxis, prelude::*};
 }

@@ -158,7 +158,12 @@ fn a_reduction_of_draws_runs_the_generator_once_a_block_and_stores_none() -> Res
     for len in [5000, 5001, 5002, 5003, 6] {
         let expected = on_host(reduce, (1, len));
         for backend in schedules() {
-            assert_close(&backend.jit(reduce).call((1, len))?.to_ndarray()?, &expected, 2e-5, format!("{backend}, {len}"));
+            assert_close(
+                &backend.jit(reduce).call((1, len))?.to_ndarray()?,
+                &expected,
+                2e-5,
+                format!("{backend}, {len}"),
+            );
         }
     }
     for target in [Target::cpu(), Target::gpu()] {

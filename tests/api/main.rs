@@ -15,6 +15,7 @@ mod explain;
 mod faults;
 mod gradients;
 mod host_control;
+mod irregular;
 mod kernels;
 mod layouts;
 mod learning;

@@ -23,19 +23,24 @@ pub fn reduce_by_columns(graph: Graph) -> Graph {
         return graph;
     }
     let mut interleaved: FxHashMap<Id, Columns> = FxHashMap::default();
+    // For each array that repeats one number, that number.
+    let mut numbers: FxHashMap<Id, Id> = FxHashMap::default();
     graph.rebuild(|b, old, operands| {
         let node = &graph[old];
         let known = |id: &Id| interleaved.get(id).cloned();
         let columns = match &node.op {
-            Op::Concatenate(_) if is_table(&graph, node) => Some(operands.iter().map(|&part| vector(b, part)).collect()),
+            Op::Concatenate(_) if is_table(&graph, node) => {
+                Some(operands.iter().map(|&part| vector(b, part)).collect())
+            }
             Op::View(View::Reshape(_)) => known(&operands[0]),
             Op::View(View::Slice(ranges)) if matches!(ranges[..], [range] if range.start == 0 && range.step == 1) => {
                 // Only the last row may be cut short.
                 known(&operands[0]).filter(|columns| node.ty.len().div_ceil(columns.len()) == b.ty(columns[0]).len())
             }
-            Op::Pointwise(op) => by_column(b, operands, known).map(|rows| rows.iter().map(|row| b.apply(*op, row)).collect()),
+            Op::Pointwise(op) => by_column(b, operands, &interleaved, &numbers)
+                .map(|rows| rows.iter().map(|row| b.apply(*op, row)).collect()),
             Op::Reduce(reducer, _) if node.ty.rank() == 0 && !reducer.gives_position() => {
-                if let Some(columns) = by_column(b, operands, known) {
+                if let Some(columns) = by_column(b, operands, &interleaved, &numbers) {
                     return reduce(b, *reducer, &columns, graph[node.operands[0]].ty.len());
                 }
                 None
@@ -43,6 +48,15 @@ pub fn reduce_by_columns(graph: Graph) -> Graph {
             _ => None,
         };
         let id = b.add(node.op.clone(), operands);
+        let number = match &node.op {
+            Op::View(View::Broadcast { axes, .. }) if axes.is_empty() => Some(operands[0]),
+            Op::Pointwise(op) => {
+                let operands: Option<Operands> = operands.iter().map(|id| numbers.get(id).copied()).collect();
+                operands.map(|operands| b.apply(*op, &operands))
+            }
+            _ => None,
+        };
+        numbers.extend(number.map(|number| (id, number)));
         interleaved.extend(columns.map(|columns| (id, columns)));
         id
     })
@@ -63,16 +77,17 @@ fn vector(b: &mut Builder, column: Id) -> Id {
 }
 
 /// For each column, that of every operand, if they are all interleaved alike or are single numbers.
-fn by_column(b: &mut Builder, operands: &[Id], known: impl Fn(&Id) -> Option<Columns>) -> Option<Vec<Operands>> {
-    let model = operands.iter().find_map(&known)?;
+fn by_column(
+    b: &mut Builder,
+    operands: &[Id],
+    interleaved: &FxHashMap<Id, Columns>,
+    numbers: &FxHashMap<Id, Id>,
+) -> Option<Vec<Operands>> {
+    let model = operands.iter().find_map(|id| interleaved.get(id))?;
     let shape = b.ty(model[0]).shape.clone();
-    let columns = operands.iter().map(|id| match (known(id), &b.graph[*id]) {
-        (Some(columns), _) => (columns.len() == model.len()).then_some(columns),
-        (None, Node { op: Op::View(View::Broadcast { axes, .. }), operands, .. }) if axes.is_empty() => {
-            let number = operands[0];
-            Some(smallvec![b.lead(number, &shape); model.len()])
-        }
-        _ => None,
+    let columns = operands.iter().map(|id| match interleaved.get(id) {
+        Some(columns) => (columns.len() == model.len()).then(|| columns.clone()),
+        None => numbers.get(id).map(|&number| smallvec![b.lead(number, &shape); model.len()]),
     });
     let columns: Vec<Columns> = columns.collect::<Option<_>>()?;
     Some((0..model.len()).map(|column| columns.iter().map(|operand| operand[column]).collect()).collect())

@@ -3,7 +3,7 @@
 //! A block of four words is a function of a key and a counter, written here in ordinary integer operations. So draws
 //! need no state, fuse into their consumer, and have the same bits however a kernel is scheduled.
 
-use ndarray::{Dimension, Ix0};
+use ndarray::{Axis, Dimension, Ix0};
 
 use super::{Extent, IntoShape, Position, position::Place, reshape::reshape, scalar, slice::Part};
 use crate::{
@@ -107,6 +107,16 @@ impl Key {
     pub fn bernoulli<T: Float, D: Dimension>(self, p: impl Operand<T>, shape: impl IntoShape<D>) -> Expr<bool, D> {
         let draws: Expr<T, D> = self.uniform(shape);
         draws.lt(draws.full_like(p))
+    }
+
+    /// The numbers `0..len` in a random order: that of a 64-bit draw for each.
+    #[track_caller]
+    pub fn permutation(self, len: impl Into<Extent>) -> Expr1<i32> {
+        let draw = Draw::<2>::new("permutation", len.into());
+        let [a, b, c, d] = self.blocks(draw.blocks);
+        let keys: Expr1<u64> =
+            draw.fill([a.cast::<u64>() << 32 | b.cast::<u64>(), c.cast::<u64>() << 32 | d.cast::<u64>()]);
+        keys.argsort(Axis(0))
     }
 
     #[track_caller]

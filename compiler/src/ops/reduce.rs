@@ -217,7 +217,9 @@ fn softmax(t: &mut Tracer, lanes: &Lanes) -> Built {
         return Ok(lanes.x.id);
     }
     // The result does not depend on the shift, so its derivative need not be computed.
-    let greatest = lanes.reduce(t, Reducer::Max, lanes.x.id);
+    // Taken over the stored array, it is no fault if a computed length is 0.
+    let stored = t.padded(lanes.x.id).filled(&mut t.builder(), lanes.axes.clone(), Scalar::lowest(lanes.x.dtype()));
+    let greatest = lanes.reduce(t, Reducer::Max, stored);
     let shift = t.builder().apply(Pointwise::StopGradient, &[greatest]);
     let shifted = lanes.against(t, Pointwise::Sub, lanes.x.id, shift);
     let weights = t.builder().apply(Pointwise::Exp, &[shifted]);

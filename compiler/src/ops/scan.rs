@@ -4,14 +4,16 @@ use ndarray::{Axis, RemoveAxis};
 
 use super::{
     closure::{Call, Closure},
+    pad::{Outside, shift},
     scatter::checked_segments,
     shape::{Extent, axis_of, within_limits},
 };
 use crate::{
     graph::{
-        ArrayType, Body, Builder, Combiner, Graph, Id, Op, Operands, Pointwise, Reducer, Scalar, Scatter, position_type,
+        ArrayType, Body, Builder, Combiner, Graph, Id, Op, Operands, PadMode, Pointwise, Reducer, Scalar, Scatter,
+        position_type,
     },
-    trace::{Expr, Expr1, Input, Length, Mistake, Number, Tracer, Value},
+    trace::{Expr, Expr1, Input, Length, Lengths, Mistake, Number, Padded, Tracer, Value, bounds},
     tree::{Arrays, Flat, disassemble, reassemble},
 };
 
@@ -88,7 +90,8 @@ struct Joined {
     axis: usize,
     first: Input,
     combiner: Combiner,
-    /// The tree's arrays, then each number that the function captures, repeated.
+    lengths: Lengths,
+    /// The tree's arrays as they are stored, padded with the identity, then each captured number, repeated.
     operands: Vec<Id>,
 }
 
@@ -115,19 +118,21 @@ impl Joining {
     /// The tree of the prefixes that `scan` describes.
     pub fn scan<X: Arrays>(self, scan: Scan) -> X {
         let values = self.call.record(&self.types, |t| {
-            let Joined { axis, first, mut combiner, mut operands } = self.joined(t, scan.axis, scan.is_reversed)?;
+            let Joined { axis, first, lengths, mut combiner, mut operands } =
+                self.joined(t, scan.axis, scan.is_reversed)?;
             let starts = scan.starts.map(|starts| along_axis(t, starts.value, &first, axis)).transpose()?;
-            let b = &mut t.builder();
+            let starts = starts.map(|starts| t.padded(starts.id).filled(&mut t.builder(), [0], Scalar::new(false)));
             if first.shape[axis] == 0 {
-                return Ok(operands[..self.types.len()].to_vec());
+                return Ok(operands[..self.types.len()].iter().map(|&x| t.with_lengths(x, &lengths)).collect());
             }
+            let b = &mut t.builder();
             let turn = |b: &mut Builder, x| if scan.is_reversed { b.flip(x, axis) } else { x };
             operands.iter_mut().for_each(|x| *x = turn(b, *x));
             let mut restarts = is_first(b, first.shape[axis]);
             if let Some(starts) = starts {
                 // Backwards, a segment begins one place after the element that starts the one before.
-                let flipped = b.flip(starts.id, 0);
-                let flags = if scan.is_reversed { b.delay(flipped, 0) } else { starts.id };
+                let flipped = b.flip(starts, 0);
+                let flags = if scan.is_reversed { b.delay(flipped, 0) } else { starts };
                 restarts = b.apply(Pointwise::Or, &[restarts, flags]);
                 operands.push(b.broadcast(flags, &first.shape, &[axis]));
                 combiner = Combiner::Segmented(combiner.into());
@@ -141,7 +146,8 @@ impl Joining {
                 }
                 turn(b, y)
             };
-            Ok(self.identity.leaves.iter().zip(prefixes).map(finish).collect())
+            let prefixes: Vec<Id> = self.identity.leaves.iter().zip(prefixes).map(finish).collect();
+            Ok(prefixes.into_iter().map(|y| t.with_lengths(y, &lengths)).collect())
         });
         reassemble(&self.arrays.structure, values)
     }
@@ -153,12 +159,13 @@ impl Joining {
             ty.shape.remove(axis.0.min(ty.rank() - 1));
         }
         let values = self.call.record(&types, |t| {
-            let Joined { axis, first, combiner, operands } = self.joined(t, axis, false)?;
-            Ok(if first.shape[axis] == 0 {
-                self.identity.leaves.iter().map(|&identity| t.builder().full(&types[0].shape, identity)).collect()
+            let Joined { axis, mut lengths, combiner, operands, .. } = self.joined(t, axis, false)?;
+            let totals = if lengths.remove(axis).bound == 0 {
+                self.identity.leaves.iter().map(|&identity| t.builder().full(&bounds(&lengths), identity)).collect()
             } else {
                 t.builder().total(&combiner, &operands, axis)[..types.len()].to_vec()
-            })
+            };
+            Ok(totals.into_iter().map(|y| t.with_lengths(y, &lengths)).collect())
         });
         reassemble(&self.arrays.structure, values)
     }
@@ -170,16 +177,17 @@ impl Joining {
         let mut types = self.types.clone();
         types.iter_mut().filter_map(|ty| ty.shape.first_mut()).for_each(|rows| *rows = count);
         let values = self.call.record(&types, |t| {
-            let Joined { first, combiner, mut operands, .. } = self.joined(t, Axis(0), false)?;
-            let (segments, shape, len) = (along_axis(t, segments, &first, 0)?, &types[0].shape, first.shape[0]);
+            let Joined { first, mut lengths, combiner, mut operands, .. } = self.joined(t, Axis(0), false)?;
+            lengths[0] = length;
+            let (segments, shape, len) = (along_axis(t, segments, &first, 0)?, &bounds(&lengths), first.shape[0]);
+            let previous = shift(t, &segments, &[-1], Outside::Elements(PadMode::Edge))?;
             within_limits(t, shape)?;
             let segments = checked_segments(t, &segments, length)?;
             let b = &mut t.builder();
             let identities: Vec<Id> = self.identity.leaves.iter().map(|&identity| b.full(shape, identity)).collect();
             if len == 0 {
-                return Ok(identities.into_iter().map(|y| t.with_lengths(y, &[length])).collect());
+                return Ok(identities.into_iter().map(|y| t.with_lengths(y, &lengths)).collect());
             }
-            let previous = b.delay(segments, 0);
             let starts = b.apply(Pointwise::Ne, &[previous, segments]);
             operands.push(b.lead(starts, &first.shape));
             let prefixes = b.scan(&Combiner::Segmented(combiner.into()), &operands, 0);
@@ -194,16 +202,22 @@ impl Joining {
                 b.apply(Pointwise::Select, &choice)
             };
             let totals: Vec<Id> = identities.into_iter().zip(prefixes).map(total).collect();
-            Ok(totals.into_iter().map(|y| t.with_lengths(y, &[length])).collect())
+            Ok(totals.into_iter().map(|y| t.with_lengths(y, &lengths)).collect())
         });
         reassemble(&self.arrays.structure, values)
     }
 
     fn joined(&self, t: &mut Tracer, axis: Axis, is_mirrored: bool) -> Result<Joined, Mistake> {
-        let (arrays, name): (Vec<Input>, _) = (self.arrays.leaves.iter().map(|&x| t.input(x)).collect(), t.operation());
-        let Some(first) = self.arrays.leaves.first().map(|&x| t.input(x)) else {
+        let (mut arrays, name): (Vec<Input>, _) =
+            (self.arrays.leaves.iter().map(|&x| t.input(x)).collect(), t.operation());
+        let Some(mut lengths) = arrays.first().map(Input::lengths) else {
             return Err(t.mistake(format!("`{name}` has nothing to join"), "it was given no array", &[]));
         };
+        for (axis, length) in lengths.iter_mut().enumerate() {
+            let mut axes: Vec<_> = arrays.iter_mut().filter(|x| axis < x.rank()).map(|x| (x, axis)).collect();
+            *length = t.unify(&mut axes).unwrap_or(*length);
+        }
+        let first = arrays[0].clone();
         let axis = axis_of(t, &first, axis)?;
         if let Some(other) = arrays.iter().find(|other| other.shape != first.shape) {
             let message = format!("the arrays given to `{name}` differ in shape");
@@ -218,9 +232,12 @@ impl Joining {
             }
         }
         let (body, captured) = self.combiner(t, is_mirrored)?;
-        let mut operands: Vec<Id> = arrays.iter().map(|x| x.id).collect();
+        let stored = |(x, &identity): (&Input, &Scalar)| {
+            Padded { lengths: lengths.clone(), ..t.padded(x.id) }.filled(&mut t.builder(), [axis], identity)
+        };
+        let mut operands: Vec<Id> = arrays.iter().zip(&self.identity.leaves).map(stored).collect();
         operands.extend(captured.into_iter().map(|number| t.builder().lead(number, &first.shape)));
-        Ok(Joined { axis, first, combiner: Combiner::Function(body), operands })
+        Ok(Joined { axis, first, lengths, combiner: Combiner::Function(body), operands })
     }
 
     /// The function on scalars alone, and the numbers that it takes from outside.
@@ -279,8 +296,8 @@ impl Joining {
 /// A vector that has one element for each position of `x` along `axis`.
 pub(super) fn along_axis(t: &mut Tracer, vector: Value, x: &Input, axis: usize) -> Result<Input, Mistake> {
     let vector = t.input(vector);
-    if vector.shape[0] == x.shape[axis] {
-        return Ok(vector);
+    if vector.shape[0] == x.shape[axis] || vector.is_padded() || x.length(axis).actual.is_some() {
+        return Ok(t.fit(&vector, 0, x.length(axis)));
     }
     let message = format!("the vector given to `{}` does not fit its arrays", t.operation());
     let label = format!("axis {axis} of {x}, and {vector}: {} against {}", x.shape[axis], vector.shape[0]);

@@ -4,8 +4,8 @@ use ndarray::{Axis, RemoveAxis};
 
 use super::{closure::Call, scan::along_axis, shape::axis_of};
 use crate::{
-    graph::{ArrayType, DType, Id, Pointwise, Range},
-    trace::{Element, Expr, Input, Mistake, Tracer, Value},
+    graph::{ArrayType, DType, Fault, Id, Pointwise, Range, Scalar},
+    trace::{Element, Expr, Input, Length, Mistake, Tracer, Value},
     tree::{Arrays, disassemble, reassemble},
 };
 
@@ -43,8 +43,8 @@ pub(crate) fn sort_by_key<X: Arrays>(arrays: &X, keys: Value) -> X {
     let values = call.record(&call.types(&arrays.leaves), |t| {
         let sort = |&x: &Value| {
             let x = t.input(x);
-            along_axis(t, keys, &x, axis_of(t, &x, Axis(0))?)?;
-            let (keys, _) = lanes(t, keys, Axis(0))?;
+            let keys = along_axis(t, keys, &x, axis_of(t, &x, Axis(0))?)?;
+            let (keys, _) = lanes(t, keys.value(), Axis(0))?;
             let order = t.builder().argsort(keys.id, 0);
             Ok(t.builder().take(x.id, 0, order))
         };
@@ -65,20 +65,28 @@ fn lanes(t: &mut Tracer, x: Value, axis: Axis) -> Result<(Input, usize), Mistake
 }
 
 fn top_k(t: &mut Tracer, x: Value, axis: Axis, k: usize) -> Result<Vec<Id>, Mistake> {
+    const TOO_FEW: &str = "`top_k` asks for more elements than there are";
     let (x, axis) = lanes(t, x, axis)?;
     let len = x.shape[axis];
     if k > len {
         let label = format!("{k} of the {len} along axis {axis} of {x}");
-        return Err(t.mistake("`top_k` asks for more elements than there are", label, &[&x]));
+        return Err(t.mistake(TOO_FEW, label, &[&x]));
+    }
+    let (mut x, dtype) = (t.padded(x.id), x.dtype());
+    let b = &mut t.builder();
+    let mut elements = x.filled(b, [axis], Scalar::lowest(dtype));
+    if let Some(actual) = std::mem::replace(&mut x.lengths[axis], Length::fixed(k)).actual {
+        let sides = [b.size(&[], DType::I64, k), actual];
+        let are_enough = b.apply(Pointwise::Le, &sides);
+        elements = b.check(elements, are_enough, Fault::new(TOO_FEW, format!("an axis turned out shorter than {k}")));
     }
     // Sorting the lane backwards leaves the first of equal elements nearest the end.
-    let b = &mut t.builder();
-    let backwards = b.flip(x.id, axis);
+    let backwards = b.flip(elements, axis);
     let ascending = b.argsort(backwards, axis);
     let descending = b.flip(ascending, axis);
     let from_end = b.slice_axis(descending, axis, Range::new(0, k));
     let shape = b.ty(from_end).shape.clone();
     let last = b.size(&shape, DType::I32, len.saturating_sub(1));
     let positions = b.apply(Pointwise::Sub, &[last, from_end]);
-    Ok(vec![b.take_along(x.id, axis, positions), positions])
+    Ok([b.take_along(elements, axis, positions), positions].map(|y| t.with_lengths(y, &x.lengths)).into())
 }

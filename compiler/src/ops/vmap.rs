@@ -3,7 +3,7 @@
 use ndarray::Dimension;
 
 use super::{
-    broadcast::stretch_to,
+    broadcast::stretch_to_lengths,
     closure::{Call, on_leaves},
 };
 use crate::{
@@ -39,8 +39,8 @@ impl<T: Element, D: Dimension> Expr<T, D> {
         f: impl Fn(Expr0<T>, Expr0<U>) -> Expr0<V>,
     ) -> Expr<V, D> {
         let other = Expr::<U, D>::record("zip_with", |t| {
-            let shape = t.input(self.value).shape;
-            stretch_to(t, other.value, &shape).map_err(|mistake| mistake.with_shape(&shape))
+            let x = t.input(self.value);
+            stretch_to_lengths(t, other.value, &x.lengths()).map_err(|mistake| mistake.with_shape(&x.shape))
         });
         let pair = disassemble(&(self, other));
         let f = on_leaves(&pair.structure, |(a, b)| f(a, b));

@@ -5,7 +5,7 @@ use ndarray::Axis;
 use super::{Flat, Tree};
 use crate::{
     graph::Scalar,
-    ops::{Extent, Joining, Scan, sort_by_key},
+    ops::{Extent, Joining, Scan, filter, sort_by_key},
     trace::{Element, Expr1, Integer},
 };
 
@@ -58,6 +58,18 @@ pub trait Arrays: Tree {
     #[track_caller]
     fn scan_with(self, scan: Scan, identity: Self::Plain, f: impl Fn(Self::Item, Self::Item) -> Self::Item) -> Self {
         Joining::of("scan_with", &self, &identity, f).scan(scan)
+    }
+
+    /// The rows where `keep` is true, in order. Their number is known only on the device.
+    #[track_caller]
+    fn filter(self, keep: Expr1<bool>) -> Self {
+        filter("filter", &self, keep.value)
+    }
+
+    /// The rows where `test` is true, and those where it is false, each in order.
+    #[track_caller]
+    fn partition(self, test: Expr1<bool>) -> (Self, Self) {
+        (filter("partition", &self, test.value), filter("partition", &self, (!test).value))
     }
 
     /// The rows in the ascending order of their keys, which is that of [`sort`](crate::trace::Expr::sort).

@@ -34,6 +34,12 @@ pub fn copy(builder: &mut Builder, node: &Node, operands: &[Padded], operation: 
                 indices.iter().for_each(|index| copy.keep(index, Some));
             }
             (&Op::Scatter(scatter), [base, indices, updates]) => copy.scatter(scatter, [base, indices, updates]),
+            // A prefix never reaches the padding after it.
+            (Op::Scan(scan), _) if !scan.is_total => operands.iter().for_each(|x| copy.keep(x, Some)),
+            (Op::Sort(sort), [x]) => {
+                copy.keep(x, Some);
+                copy.arrays[0] = x.filled(copy.b, [sort.axis], Scalar::sorts_last(copy.b.ty(x.array).dtype));
+            }
             _ => return None,
         }
     }
