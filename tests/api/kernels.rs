@@ -36,9 +36,10 @@ fn assert_kernels(name: &str, plans: [(&str, Explanation); 2], expected: &[&str]
 /// How many launches are given the function's parameter of this number.
 fn reads_of(plan: &Explanation, parameter: usize) -> usize {
     let shown = plan.to_string();
-    let line = shown.lines().find(|line| line.starts_with('b') && line.ends_with(&format!(", parameter {parameter}")));
-    let buffer = line.and_then(|line| line.split(':').next()).expect("the parameter has a buffer");
-    let launches = shown.lines().skip_while(|line| !line.contains("Launches"));
+    let steps = shown.lines().skip_while(|line| !line.starts_with("== Plan"));
+    let declaration = steps.clone().find(|line| line.ends_with(&format!(" = parameter {parameter}")));
+    let buffer = declaration.and_then(|line| line.split(':').next()).expect("the parameter has a buffer");
+    let launches = steps.filter(|step| step.ends_with("work-items"));
     launches.filter(|launch| launch.split(['(', ',', ' ', ')']).any(|argument| argument == buffer)).count()
 }
 

@@ -5,6 +5,10 @@ INLINE $T load_private_$T(const $S *p) { return *(const unaligned_$T *)p; }
 
 INLINE void store_private_$T($S *p, $T value) { *(unaligned_$T *)p = value; }
 
+INLINE $T load_aligned_$T(global const $S *p) { return *(global const $T *)p; }
+
+INLINE void store_aligned_$T(global $S *p, $T value) { *(global $T *)p = value; }
+
 // The first `live` elements, and then the last of them again.
 INLINE $T load_tail_$T(global const $S *p, long stride, int live) {
     $S lanes[$N];

@@ -159,6 +159,7 @@ impl<'k> Printer<'k, '_, '_> {
                 self.element(access);
                 return self.assignment("", value);
             }
+            Pattern::Aligned => self.call_on_address("store_aligned", value.ty, access, &[value]),
             Pattern::Whole => self.call_on_address("store_private", value.ty, access, &[value]),
             Pattern::Run { live } => self.call_on_address("store", value.ty, access, &[live, value]),
             Pattern::Strided { stride, live } => {
@@ -172,6 +173,7 @@ impl<'k> Printer<'k, '_, '_> {
     fn load(&mut self, access: &Access, ty: Type) {
         match &access.pattern {
             _ if ty.lanes == 1 => self.element(access),
+            Pattern::Aligned => self.call_on_address("load_aligned", ty, access, &[]),
             Pattern::Whole => self.call_on_address("load_private", ty, access, &[]),
             Pattern::Run { live } => self.call_on_address("load", ty, access, &[live]),
             Pattern::Strided { stride, live } => self.call_on_address("load_strided", ty, access, &[stride, live]),
@@ -244,9 +246,11 @@ impl<'k> Printer<'k, '_, '_> {
                     put!(p, ".{}", format!("{half:?}").to_lowercase());
                 });
             }
-            ExprKind::Join(low, high) => {
-                self.bound(Binding::Prefix, needed, |p| p.call(&format!("({ty})"), [low, high]))
+            ExprKind::Lane(vector, lane) => {
+                self.expr(vector, Binding::Primary);
+                put!(self, ".s{lane:x}");
             }
+            ExprKind::Join(parts) => self.bound(Binding::Prefix, needed, |p| p.call(&format!("({ty})"), parts)),
             ExprKind::Load(access) => self.load(access, expr.ty),
             ExprKind::Index(op, a, b) => match op {
                 IndexOp::Min => self.call("min", [a, b]),

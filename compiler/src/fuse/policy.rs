@@ -181,7 +181,7 @@ impl<'a> Policy<'a> {
                 let rows_at_once = (2048 / ((volume / others) as usize / len).next_power_of_two()).max(1);
                 (4.0 * units, 1.0, 4096.0, 64 * rows_at_once)
             }
-            (Processor::Gpu, false) => (4.0 * units, 1024.0, 4096.0, usize::MAX),
+            (Processor::Gpu, false) => (8.0 * units, 1024.0, 4096.0, usize::MAX),
         };
         let groups_a_part = (others / results).ceil();
         // Each partial result stands for many points, so that they are never a large array themselves.

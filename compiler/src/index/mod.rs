@@ -79,6 +79,12 @@ impl Index {
         })
     }
 
+    /// Whether it is `axis` plus a multiple of `pack`.
+    pub fn runs_in_packs(&self, axis: Axis, pack: usize) -> bool {
+        let others = self.terms.iter().filter(|(atom, _)| *atom != Atom::Axis(axis)).map(|(_, factor)| factor);
+        self.stride(axis) == Some(1) && others.chain([&self.constant]).all(|factor| factor % pack as i64 == 0)
+    }
+
     /// Bounds on its value.
     pub fn bounds(&self) -> Bounds {
         self.sum_of_bounds(self.constant, Atom::bounds)

@@ -125,6 +125,8 @@ pub struct Access {
 pub enum Pattern {
     /// Side by side, and all inside. A scalar always is.
     Whole,
+    /// Side by side in a buffer, all inside, and aligned as the vector is.
+    Aligned,
     /// Side by side.
     Run { live: Expr },
     /// Evenly spaced.
@@ -163,8 +165,10 @@ pub enum ExprKind {
     Splat(Expr),
     /// Half of a vector's lanes.
     Pick(Pick, Expr),
-    /// The lanes of one vector, then those of another.
-    Join(Expr, Expr),
+    /// One of a vector's lanes.
+    Lane(Expr, usize),
+    /// The lanes of these scalars or vectors, one after another.
+    Join(Vec<Expr>),
     /// A pointwise operation, with the graph's meaning.
     Apply(Pointwise, Vec<Expr>),
     /// Arithmetic on indices, which never overflows or divides by zero.
@@ -234,9 +238,9 @@ impl Expr {
         Expr::new(Type { lanes: self.ty.lanes / 2, ..self.ty }, ExprKind::Pick(half, self.clone()))
     }
 
-    /// Its lanes, then those of `other`.
-    pub fn join(self, other: Expr) -> Expr {
-        Expr::new(Type { lanes: self.ty.lanes * 2, ..self.ty }, ExprKind::Join(self, other))
+    /// The lanes of these parts, which have one type, in one vector.
+    pub fn join(parts: Vec<Expr>) -> Expr {
+        Expr::new(Type { lanes: parts.len() * parts[0].ty.lanes, ..parts[0].ty }, ExprKind::Join(parts))
     }
 
     /// A pointwise operation. Scalars among the operands stretch to the lanes of the others.

@@ -1,13 +1,13 @@
 //! Schedules for a GPU: neighbouring work-items take neighbouring elements, and each holds a few of them.
 
 use super::{
-    layout::{Grid, Layout, Schedule, Side, Spread, Staging, Walk},
+    layout::{Grid, Layout, PACK, Schedule, Side, Spread, Staging, Walk},
     survey::{LaneCosts, Survey},
     tiling::{self, Product, Transpose},
 };
 use crate::{
     index::{Axis, AxisSet},
-    kernel::{Nest, TermId},
+    kernel::{Form, Nest, TermId},
     target::Machine,
 };
 
@@ -34,12 +34,29 @@ pub fn choose(nest: &Nest, machine: &Machine) -> Schedule {
     tiled.filter(fits).unwrap_or_else(|| {
         let costs = LaneCosts { width: 32, arithmetic: 0.05, access: 8.0, joining: 30.0 };
         let across = survey.lane_axes(&costs, nest.crossing_axis(), None);
-        let schedule = match across.iter().find(|axis| nest.parallel.contains(axis)) {
+        let mut schedule = match across.iter().find(|axis| nest.parallel.contains(axis)) {
             Some(&axis) => across_points(nest, machine, &survey, axis),
             None => across_rows(nest, machine, &survey, &across),
         };
+        for axis in across.into_iter().filter(|_| !survey.is_small()) {
+            if schedule[axis].copies >= PACK && suits_packs(nest, axis) {
+                schedule[axis] = Layout { adjacent: PACK, is_packed: true, ..schedule[axis] };
+            }
+        }
         Schedule { early_loads: EARLY_LOADS, ..schedule }
     })
+}
+
+/// Whether every access along an axis can be by packs. One that is not would no longer coalesce.
+fn suits_packs(nest: &Nest, axis: Axis) -> bool {
+    let loads = nest
+        .terms
+        .iter()
+        .filter_map(|(_, term)| if let Form::Load(_, index) = &term.form { Some(index) } else { None });
+    let accesses = loads.chain(nest.outputs.iter().map(|output| &output.offset));
+    nest.bins.is_none()
+        && [axis.extent, nest.span_of(axis)].iter().all(|len| len.is_multiple_of(PACK))
+        && accesses.filter(|index| index.axes().contains(axis)).all(|index| index.runs_in_packs(axis, PACK))
 }
 
 /// Work-items lie across a parallel axis. A group's rows take another one, or share a reduction if points are few.
@@ -54,7 +71,7 @@ fn across_points(nest: &Nest, machine: &Machine, survey: &Survey, axis: Axis) ->
 
     let (items, mut across) = (points / copies, axis.extent.div_ceil(copies).next_power_of_two().min(size));
     let down = if reduced.is_some() && items < ITEMS_PER_UNIT * units {
-        across = across.min((items / (4 * units)).next_power_of_two().max(8));
+        across = across.min((items / (8 * units)).next_power_of_two().max(8));
         reduced
     } else {
         longest_parallel(nest, axis.into()).or(reduced.filter(|_| across < size))
@@ -65,8 +82,8 @@ fn across_points(nest: &Nest, machine: &Machine, survey: &Survey, axis: Axis) ->
         schedule[down].spread = Spread::Threads(schedule.grid, Side::Down);
     }
     if let Some(reduced) = reduced {
-        // Unrolling puts several loads in flight, which hides the latency of memory.
-        schedule[reduced].unroll = if survey.is_small() { 1 } else { copies_within(8 * survey.body(reduced), 8) };
+        // Unrolling a short body puts several loads in flight. A long one is left to the driver.
+        schedule[reduced].unroll = if survey.is_small() || survey.body(reduced) > 8 { 1 } else { 8 };
         schedule[reduced].walk = if down == Some(reduced) { Walk::Apart } else { Walk::Whole };
     }
     schedule
@@ -81,7 +98,10 @@ fn across_rows(nest: &Nest, machine: &Machine, survey: &Survey, axes: &[Axis]) -
 
     let copies = match longest.extent {
         ..=128 => copies_within(survey.body(longest), 4),
-        extent if extent <= 8 * size => copies_within(survey.body(longest), 8),
+        // Fewer work-items to a row repeat less of the row's own work, if their registers can hold the rest.
+        extent if extent <= 8 * size && (extent < 256 || survey.body(longest) > 6) => {
+            copies_within(survey.body(longest), 8)
+        }
         _ => MAX_RESIDENT,
     };
     let across = longest.extent.div_ceil(copies).next_power_of_two();

@@ -7,6 +7,9 @@ use crate::{
     kernel::{Nest, TermId},
 };
 
+/// How many neighbours a GPU's work-item loads at once.
+pub const PACK: usize = 4;
+
 /// How one nest runs.
 #[derive(Clone, Debug)]
 pub struct Schedule {
@@ -61,6 +64,8 @@ pub struct Layout {
     pub copies: usize,
     /// How many of those are neighbours, so that one instruction can read them from local memory.
     pub adjacent: usize,
+    /// Whether those make whole packs, which are loaded from buffers and stored to them as vectors.
+    pub is_packed: bool,
     /// How many steps a work-group takes.
     pub walk: Walk,
     /// If the loop runs in blocks, for which tiles are staged, the points of one.
@@ -72,7 +77,7 @@ pub struct Layout {
 impl Layout {
     /// An axis that a loop runs along, from end to end.
     pub fn looped(spread: Spread, copies: usize) -> Layout {
-        Layout { spread, copies, adjacent: 1, walk: Walk::Whole, slab: None, unroll: 1 }
+        Layout { spread, copies, adjacent: 1, is_packed: false, walk: Walk::Whole, slab: None, unroll: 1 }
     }
 
     /// An axis that needs no loop.

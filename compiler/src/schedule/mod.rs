@@ -9,8 +9,8 @@
 //! tile in its own best layout, and read back from local or private memory. That is all there is to a tiled matrix
 //! product or transpose.
 //!
-//! No loop has a second body for its ragged end. Points past the end repeat the last one, and are kept out of sums and
-//! stores, so every read is in bounds and every work-item meets every barrier.
+//! A loop needs no second body for its ragged end. Points past the end repeat the last ones, and are kept out of sums
+//! and stores, so every read is in bounds and every work-item meets every barrier.
 
 mod bins;
 mod cpu;

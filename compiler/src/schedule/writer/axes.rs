@@ -8,7 +8,7 @@ use crate::{
     graph::{DType, Pointwise},
     index::{Axis, AxisSet},
     kernel::{Expr, ExprKind, IndexOp, Role, Statement, Type},
-    schedule::layout::{Grid, Side, Spread, Walk},
+    schedule::layout::{Grid, PACK, Side, Spread, Walk},
 };
 
 /// A stretch of an axis.
@@ -211,7 +211,16 @@ impl Writer<'_> {
     /// Binds an axis to the step that starts at `first`, which is before `end`.
     fn bind(&mut self, axis: Axis, first: Expr, end: Expr) {
         let (layout, name, known) = (self.schedule[axis], letter(axis), self.places.len());
+        let pack = if layout.is_packed { PACK } else { 1 };
         for copy in 0..layout.copies {
+            // A pack is inside or outside as a whole, and one that is outside repeats the last.
+            if copy % pack > 0 {
+                let before = self.places[self.places.len() - 1].clone();
+                let Place { at, slot, .. } = &self.places[self.places.len() - copy % pack];
+                let (at, slot) = (at + (copy % pack) as i64, slot + (copy % pack) as i64);
+                self.places.push(Place { copy, at, slot, ..before });
+                continue;
+            }
             let slot = match layout.neighbours() {
                 Spread::Threads(grid, side) => {
                     let ([position, count], adjacent) = (self.side(grid, side), layout.adjacent as i64);
@@ -224,7 +233,7 @@ impl Writer<'_> {
             let at = if is_inside {
                 slot.clone()
             } else {
-                self.body.named(&name, slot.clone().index(IndexOp::Min, &end - 1))
+                self.body.named(&name, slot.clone().index(IndexOp::Min, &end - pack as i64))
             };
             let live = match layout.neighbours() {
                 Spread::Lanes(lanes) => Live::Lanes(self.count_lanes(&name, &end - &slot, lanes), lanes),

@@ -83,6 +83,11 @@ impl<'a> Body<'a> {
         self.variables[memory.0].ty.dtype
     }
 
+    /// The number of a buffer's elements.
+    pub fn len_of(&self, buffer: BufferId) -> usize {
+        self.buffers[buffer.0].ty.len()
+    }
+
     /// The parameter for a buffer.
     pub fn memory(&self, buffer: BufferId) -> Var {
         self.memories[&buffer]

@@ -11,6 +11,7 @@ mod body;
 mod folds;
 mod indexing;
 mod interior;
+mod packs;
 mod passes;
 mod runs;
 mod tiles;

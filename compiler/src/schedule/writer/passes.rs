@@ -166,6 +166,7 @@ impl Writer<'_> {
     fn drain(&mut self, sink: &Sink) {
         let (nest, loops) = (self.nest, AxisSet::of(&sink.loops));
         match &sink.action {
+            Action::Store(output) if self.store_packs(&nest.outputs[*output], loops) => {}
             Action::Store(output) => {
                 for point in self.points(loops) {
                     self.store_output(&nest.outputs[*output], &point, self.value(sink.operands[0], &point));

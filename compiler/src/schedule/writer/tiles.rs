@@ -130,8 +130,9 @@ impl Writer<'_> {
     fn transposed(&mut self, mut rows: Vec<Expr>) -> Vec<Expr> {
         for _ in 0..rows.len().ilog2() {
             let halves = [Pick::Even, Pick::Odd].into_iter();
-            let dealt =
-                halves.flat_map(|half| rows.chunks(2).map(move |pair| pair[0].pick(half).join(pair[1].pick(half))));
+            let dealt = halves.flat_map(|half| {
+                rows.chunks(2).map(move |pair| Expr::join(vec![pair[0].pick(half), pair[1].pick(half)]))
+            });
             rows = dealt.map(|row| self.body.named("v", row)).collect();
         }
         rows

@@ -31,6 +31,9 @@ impl Writer<'_> {
     /// Computes a term other than a reduction at every point of its axes.
     pub(super) fn compute(&mut self, id: TermId) {
         let term = &self.nest.terms[id];
+        if self.load_packs(id) {
+            return;
+        }
         for point in self.points(term.axes) {
             let value = match &term.form {
                 _ if self.tiles.contains_key(&id) => self.read_tile(id, &point),
@@ -82,6 +85,12 @@ impl Writer<'_> {
 
     /// Stores an element of an output, from one work-item and only if it is inside the array.
     pub(super) fn store_output(&mut self, output: &Output, point: &Point, value: Expr) {
+        let (test, (access, lanes)) = (self.stores_here(point), self.output_access(output, point));
+        self.guarded(test, |writer| writer.store(access, value.splat(lanes)));
+    }
+
+    /// The test that a point is inside its array, and that this is the one work-item to store it.
+    pub(super) fn stores_here(&mut self, point: &Point) -> Option<Expr> {
         let scalar_tests = self.places_of(point).filter(|place| !matches!(place.live, Live::Lanes(..)));
         let mut tests: Vec<_> = scalar_tests.filter_map(|place| place.live.test()).collect();
         let (grid, axes) = (self.schedule.grid, self.places_of(point).map(|place| place.axis).collect::<AxisSet>());
@@ -90,8 +99,7 @@ impl Writer<'_> {
                 tests.push(Expr::apply(Pointwise::Eq, &[&self.side(grid, side)[0], &self.body.integer(0)]));
             }
         }
-        let (access, lanes) = self.output_access(output, point);
-        self.guarded(all(tests), |writer| writer.store(access, value.splat(lanes)));
+        all(tests)
     }
 
     fn lookup(&self, id: TermId, point: Point) -> Option<&Expr> {
