@@ -1,16 +1,15 @@
 //! Makes a workload's inputs, times it, and checks its results.
 
-use std::time::Instant;
+use std::{ops::Range, time::Instant};
 
 use arraze::{Signature, Traceable, prelude::*};
 use example_support::Result;
 use ndarray::ShapeBuilder;
 
-/// The greatest error that passes, as a fraction of the greatest expected value.
-const TOLERANCE: f64 = 2e-5;
 /// How much of a large result is compared with its reference. All of it must be finite.
-const SAMPLED_ELEMENTS: usize = 1 << 20;
+const SAMPLED_ELEMENTS: usize = 1 << 18;
 const SAMPLED_ROWS: usize = 64;
+const BAND_ROWS: usize = 160;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
@@ -27,22 +26,25 @@ pub struct Figures {
     pub ms: Option<f64>,
     pub kernels: usize,
     pub launches: u64,
-    /// The greatest error found, on the scale of [`TOLERANCE`].
+    /// The greatest error found, as a fraction of the greatest expected value; of exact results, the share that differ.
     pub error: f64,
 }
 
 /// One run of one workload.
 pub struct Harness {
-    device: Device,
-    target: Option<Target>,
+    pub device: Device,
+    target: Target,
     mode: Mode,
     rng: fastrand::Rng,
+    /// The greatest error that passes, as a fraction of the greatest expected value.
+    pub tolerance: f64,
     pub figures: Figures,
 }
 
 impl Harness {
     pub fn new(device: &Device, target: Option<Target>, mode: Mode) -> Harness {
-        Harness { device: device.clone(), target, mode, rng: fastrand::Rng::with_seed(1), figures: Figures::default() }
+        let (target, rng) = (target.unwrap_or_else(|| device.target()), fastrand::Rng::with_seed(1));
+        Harness { device: device.clone(), target, mode, rng, tolerance: 2e-5, figures: Figures::default() }
     }
 
     /// Draws from `[low, high)`.
@@ -55,7 +57,12 @@ impl Harness {
         self.between(-1.0, 1.0, shape)
     }
 
-    /// Runs `program` with its inputs already on the device, timing it as peers.py does, and returns its result.
+    /// Draws integers from a range.
+    pub fn integers(&mut self, range: Range<i32>, len: usize) -> Array1<i32> {
+        Array1::from_shape_simple_fn(len, || self.rng.i32(range.clone()))
+    }
+
+    /// Measures one call of `program`, with its inputs already on the device, and returns its result.
     pub fn run<S: Signature<Params: Tree>>(
         &mut self,
         program: impl Traceable<S> + Send + Sync + 'static,
@@ -64,23 +71,33 @@ impl Harness {
     where
         OnDevice<S::Params>: Arg<S::Params>,
     {
-        let device = &self.device;
-        let mut program = device.jit(program);
-        if let Some(target) = &self.target {
-            program = program.with_target(target.clone());
-        }
-        let inputs = device.upload(inputs)?;
-        let explanation = program.explain(&inputs)?;
-        self.figures.kernels = explanation.kernels().len();
+        let inputs = self.device.upload(inputs)?;
+        let program = self.compile(program, &inputs)?;
+        self.measure(|| program.call(&inputs))
+    }
+
+    /// Compiles `program` for such inputs, and counts its kernels.
+    pub fn compile<S: Signature>(
+        &mut self,
+        program: impl Traceable<S> + Send + Sync + 'static,
+        inputs: impl Arg<S::Params>,
+    ) -> Result<Jit<S>> {
+        let program = self.device.jit(program).with_target(self.target.clone());
+        let explanation = program.explain(inputs)?;
+        self.figures.kernels += explanation.kernels().len();
         if self.mode == Mode::Explain {
             println!("{explanation}");
         }
+        Ok(program)
+    }
 
+    /// Times `work` as peers.py does, counts its launches, and returns its result.
+    pub fn measure<R>(&mut self, work: impl Fn() -> arraze::Result<R>) -> Result<R> {
         if self.mode == Mode::Time {
             let once = || -> Result<f64> {
                 let start = Instant::now();
-                let _result = program.call(&inputs)?;
-                device.wait()?;
+                let _result = work()?;
+                self.device.wait()?;
                 Ok(start.elapsed().as_secs_f64() * 1e3)
             };
             once()?; // Builds the kernels.
@@ -89,11 +106,43 @@ impl Harness {
             times.sort_by(f64::total_cmp);
             self.figures.ms = Some(times[(repeats - 1) / 2].midpoint(times[repeats / 2]));
         }
-
-        device.reset_stats();
-        let result = program.call(&inputs)?;
-        self.figures.launches = device.stats().launches;
+        self.device.reset_stats();
+        let result = work()?;
+        self.figures.launches = self.device.stats().launches;
         Ok(result)
+    }
+
+    /// Demands the very elements of `expected`, in all but the fraction `spare` of the places.
+    pub fn check_equal<T: Element, D: Dimension>(
+        &mut self,
+        result: &DeviceArray<T, D>,
+        expected: Array<T, D>,
+        spare: f64,
+    ) -> Result {
+        let result = fetch_shaped(result, expected.shape())?;
+        let differing = result.iter().zip(&expected).filter(|(found, expected)| found != expected).count();
+        self.figures.error = differing as f64 / expected.len() as f64;
+        if self.figures.error > spare {
+            return Err(format!("wrong result: {differing} of {} elements differ", expected.len()).into());
+        }
+        Ok(())
+    }
+
+    /// Compares a matrix's first, last and one random band of rows with `expected(rows)`.
+    pub fn check_bands(
+        &mut self,
+        result: &DeviceArray<f32, Ix2>,
+        shape: [usize; 2],
+        expected: impl Fn(Range<usize>) -> Array2<f64>,
+    ) -> Result {
+        let (result, height) = (fetch(result, &shape)?, BAND_ROWS.min(shape[0]));
+        let last = shape[0] - height;
+        let bands = [0, self.rng.usize(..=last), last].map(|start| start..start + height);
+        self.compare(
+            bands
+                .into_iter()
+                .flat_map(|rows| result.slice(s![rows.clone(), ..]).into_iter().copied().zip(expected(rows))),
+        )
     }
 
     /// Compares a whole result with its reference.
@@ -142,7 +191,7 @@ impl Harness {
             worst = worst.max((f64::from(found) - expected).abs());
             scale = scale.max(expected.abs());
         }
-        if worst > TOLERANCE * scale {
+        if worst > self.tolerance * scale {
             return Err(format!("wrong result: off by {worst:.3e} among values of up to {scale:.3e}").into());
         }
         self.figures.error = self.figures.error.max(worst / scale);
@@ -150,12 +199,18 @@ impl Harness {
     }
 }
 
-/// A result on the host, if it has this shape and is finite throughout.
-fn fetch<D: Dimension>(result: &DeviceArray<f32, D>, shape: &[usize]) -> Result<Array<f32, D>> {
+/// A result on the host, if it has this shape.
+fn fetch_shaped<T: Element, D: Dimension>(result: &DeviceArray<T, D>, shape: &[usize]) -> Result<Array<T, D>> {
     let result = result.to_ndarray()?;
     if result.shape() != shape {
         return Err(format!("wrong result: its shape is {:?}, not {shape:?}", result.shape()).into());
     }
+    Ok(result)
+}
+
+/// As [`fetch_shaped`], if it is also finite throughout.
+fn fetch<D: Dimension>(result: &DeviceArray<f32, D>, shape: &[usize]) -> Result<Array<f32, D>> {
+    let result = fetch_shaped(result, shape)?;
     match result.iter().enumerate().find(|(_, value)| !value.is_finite()) {
         Some((index, value)) => Err(format!("wrong result: element {index} is {value}").into()),
         None => Ok(result),

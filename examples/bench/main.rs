@@ -14,14 +14,14 @@ use example_support::{DeviceOption, Result, exit};
 use crate::{
     harness::{Figures, Harness, Mode},
     peers::Peer,
-    suite::{SUITE, Size, Workload},
+    suite::{PASSES, SUITE, Size, Workload},
 };
 
 /// Times arraze beside JAX and NumPy on a CPU, or beside JAX and torch.compile on a GPU.
 #[derive(Parser)]
 struct Options {
     /// The workloads to run [default: all]
-    #[arg(value_name = "NAME", value_parser = PossibleValuesParser::new(SUITE.iter().map(|workload| workload.name)))]
+    #[arg(value_name = "NAME", value_parser = PossibleValuesParser::new(SUITE.iter().chain(PASSES).map(|workload| workload.name)))]
     names: Vec<String>,
     #[command(flatten)]
     device: DeviceOption,
@@ -56,7 +56,7 @@ fn run(options: &Options) -> Result {
         _ => Mode::Time,
     };
     let is_chosen = |workload: &&Workload| options.names.is_empty() || options.names.iter().any(|n| n == workload.name);
-    let workloads: Vec<&Workload> = SUITE.iter().filter(is_chosen).collect();
+    let contested: Vec<&Workload> = SUITE.iter().filter(is_chosen).collect();
 
     let device = options.device.open()?;
     let on_gpu = device.kind() == DeviceKind::Gpu;
@@ -66,7 +66,7 @@ fn run(options: &Options) -> Result {
         _ => Size::Cpu,
     });
     let (mut rows, mut failures) = (Vec::new(), Vec::new());
-    for workload in &workloads {
+    for workload in SUITE.iter().chain(PASSES).filter(is_chosen) {
         eprintln!("running {} {:?}", workload.name, workload.size(size));
         let mut harness = Harness::new(&device, options.gpu_schedule.then(Target::gpu), mode);
         match (workload.run)(&mut harness, workload.size(size)) {
@@ -77,8 +77,8 @@ fn run(options: &Options) -> Result {
     // The last handle: dropping it frees the device's memory for the peers.
     drop(device);
 
-    let with_peers = mode == Mode::Time && !options.no_peers;
-    let peers = if with_peers { peers::time(&options.python, on_gpu, &workloads, size) } else { Vec::new() };
+    let with_peers = mode == Mode::Time && !options.no_peers && !contested.is_empty();
+    let peers = if with_peers { peers::time(&options.python, on_gpu, &contested, size) } else { Vec::new() };
     report(&rows, &peers);
     failures.extend(peers.into_iter().flat_map(|peer| peer.failures));
     if failures.is_empty() { Ok(()) } else { Err(failures.join("\nerror: ").into()) }

@@ -10,6 +10,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from types import CodeType
 from typing import Any, Protocol
 
 import numpy as np
@@ -23,7 +24,7 @@ class Unsupported(Exception):
 
 class Peer(Library, Protocol):
     def put(self, x: Array) -> Array: ...
-    def compile(self, run: Program) -> Program: ...
+    def compile(self, run: Program, static: list[int]) -> Program: ...
     def wait(self, result: Array) -> None: ...
 
 
@@ -37,7 +38,7 @@ class NumPy:
     def put(self, x: Array) -> Array:
         return x
 
-    def compile(self, run: Program) -> Program:
+    def compile(self, run: Program, static: list[int]) -> Program:
         return lambda *inputs: run(self, *inputs)
 
     def wait(self, result: Array) -> None:
@@ -45,6 +46,32 @@ class NumPy:
 
     def grad(self, loss: Program, *at: Array) -> Array:
         raise Unsupported
+
+    def iterate(self, n: int, step: Program, *state: Array) -> Array:
+        for _ in range(n):
+            state = step(*state)
+        return state
+
+    def to_int(self, x: Array) -> Array:
+        return x.astype(np.int32)
+
+    def sort(self, x: Array) -> Array:
+        return np.sort(x)
+
+    def pad(self, x: Array) -> Array:
+        return np.pad(x, 1)
+
+    def count(self, index: Array, n: int) -> Array:
+        return np.bincount(index, minlength=n)
+
+    def segment_sum(self, x: Array, index: Array, n: int) -> Array:
+        return np.bincount(index, x, n)
+
+    def scatter_add(self, x: Array, index: Array, n: int) -> Array:
+        return np.stack([np.bincount(index, column, n) for column in x.T], 1)
+
+    def normal(self, n: int, like: Array) -> Array:
+        return np.random.default_rng(0).standard_normal(n, np.float32)
 
 
 class Jax:
@@ -61,8 +88,8 @@ class Jax:
     def put(self, x: Array) -> Array:
         return self.jax.device_put(x)
 
-    def compile(self, run: Program) -> Program:
-        compiled: Program = self.jax.jit(lambda *inputs: run(self, *inputs))
+    def compile(self, run: Program, static: list[int]) -> Program:
+        compiled: Program = self.jax.jit(lambda *inputs: run(self, *inputs), static_argnums=static)
         return compiled
 
     def wait(self, result: Array) -> None:
@@ -71,19 +98,49 @@ class Jax:
     def grad(self, loss: Program, *at: Array) -> Array:
         return self.jax.grad(loss, tuple(range(len(at))))(*at)
 
+    def iterate(self, n: int, step: Program, *state: Array) -> Array:
+        return self.jax.lax.fori_loop(0, n, lambda _, state: step(*state), state)
+
+    def to_int(self, x: Array) -> Array:
+        return x.astype("int32")
+
+    def sort(self, x: Array) -> Array:
+        return self.xp.sort(x)
+
+    def pad(self, x: Array) -> Array:
+        return self.xp.pad(x, 1)
+
+    def count(self, index: Array, n: int) -> Array:
+        return self.xp.bincount(index, length=n)
+
+    def segment_sum(self, x: Array, index: Array, n: int) -> Array:
+        return self.jax.ops.segment_sum(x, index, n, indices_are_sorted=True)
+
+    def scatter_add(self, x: Array, index: Array, n: int) -> Array:
+        return self.jax.ops.segment_sum(x, index, n)
+
+    def normal(self, n: int, like: Array) -> Array:
+        # The key depends on an input, so that the draws cannot be folded into a constant.
+        return self.jax.random.normal(self.jax.random.key(like.astype("int32")), (n,))
+
 
 class Torch:
+    """torch.compile. A loop is compiled ten steps at a time, as a careful user would."""
+
+    LOOPS = ("heat", "lorenz", "mandelbrot")
+
     def __init__(self, device: str) -> None:
         import torch
 
         self.xp: Any = torch
         self.device = "cuda" if device == "gpu" else "cpu"
+        self.blocks: dict[CodeType, Program] = {}
 
     def put(self, x: Array) -> Array:
         return self.xp.as_tensor(x, device=self.device)
 
-    def compile(self, run: Program) -> Program:
-        compiled = self.xp.compile(run, dynamic=False)
+    def compile(self, run: Program, static: list[int]) -> Program:
+        compiled = run if run.__name__ in self.LOOPS else self.xp.compile(run, dynamic=False)
         return lambda *inputs: compiled(self, *inputs)
 
     def wait(self, result: Array) -> None:
@@ -93,13 +150,46 @@ class Torch:
     def grad(self, loss: Program, *at: Array) -> Array:
         return self.xp.func.grad(loss, tuple(range(len(at))))(*at)
 
+    def iterate(self, n: int, step: Program, *state: Array) -> Array:
+        def ten(step: Program, *state: Array) -> Array:
+            for _ in range(10):
+                state = step(*state)
+            return state
+
+        if step.__code__ not in self.blocks:
+            self.blocks[step.__code__] = self.xp.compile(ten, dynamic=False)
+        for _ in range(n // 10):
+            state = self.blocks[step.__code__](step, *state)
+        return state
+
+    def to_int(self, x: Array) -> Array:
+        return x.int()
+
+    def sort(self, x: Array) -> Array:
+        return self.xp.sort(x).values
+
+    def pad(self, x: Array) -> Array:
+        return self.xp.nn.functional.pad(x, (1, 1, 1, 1))
+
+    def count(self, index: Array, n: int) -> Array:
+        return self.xp.histc(index, n, 0, n) if index.is_cuda else index.bincount(minlength=n)
+
+    def segment_sum(self, x: Array, index: Array, n: int) -> Array:
+        return self.scatter_add(x, index, n)
+
+    def scatter_add(self, x: Array, index: Array, n: int) -> Array:
+        return x.new_zeros((n, *x.shape[1:])).index_add(0, index, x)
+
+    def normal(self, n: int, like: Array) -> Array:
+        return self.xp.randn(n, device=self.device)
+
 
 PEERS: dict[str, Callable[[str], Peer]] = {"jax": Jax, "torch": Torch, "numpy": NumPy}
 
 
 def median_ms(peer: Peer, workload: Workload, size: list[int]) -> float:
-    inputs = [peer.put(x) for x in workload.make(np.random.default_rng(1), *size)]
-    call = peer.compile(workload.run)
+    inputs = [x if isinstance(x, int) else peer.put(x) for x in workload.make(np.random.default_rng(1), *size)]
+    call = peer.compile(workload.run, [i for i, x in enumerate(inputs) if isinstance(x, int)])
 
     def once() -> float:
         start = time.perf_counter()

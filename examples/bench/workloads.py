@@ -1,7 +1,7 @@
 """The programs of workloads.rs, written once for NumPy, JAX and PyTorch.
 
-Each is the plain array program that a user would write. `make(rng, *size)` returns its float32 inputs, drawn as
-suite.rs draws them. The sizes come from suite.rs too, on peers.py's command line.
+Each is the plain array program that a user would write. `make(rng, *size)` returns its inputs, float32 and int32,
+drawn as suite/ draws them. The sizes come from there too, on peers.py's command line.
 """
 
 from collections.abc import Callable
@@ -22,6 +22,14 @@ class Library(Protocol):
     xp: Any
 
     def grad(self, loss: Program, *at: Array) -> Array: ...
+    def iterate(self, n: int, step: Program, *state: Array) -> Array: ...
+    def to_int(self, x: Array) -> Array: ...
+    def sort(self, x: Array) -> Array: ...
+    def pad(self, x: Array) -> Array: ...
+    def count(self, index: Array, n: int) -> Array: ...
+    def segment_sum(self, x: Array, index: Array, n: int) -> Array: ...
+    def scatter_add(self, x: Array, index: Array, n: int) -> Array: ...
+    def normal(self, n: int, like: Array) -> Array: ...
 
 
 @dataclass(frozen=True)
@@ -150,3 +158,86 @@ def mlp_step(p: Library, w1: Array, b1: Array, w2: Array, b2: Array, x: Array, o
 
     weights = (w1, b1, w2, b2)
     return tuple(w - 0.01 * g for w, g in zip(weights, p.grad(loss, *weights), strict=False))
+
+
+@workload(arrays(1))
+def cumsum(p: Library, x: Array) -> Array:
+    return p.xp.cumsum(x, 0)
+
+
+@workload(arrays(1))
+def histogram(p: Library, x: Array) -> Array:
+    return p.count(p.to_int((x + 1) * 511.5), 1024)
+
+
+@workload(arrays(1))
+def sort(p: Library, x: Array) -> Array:
+    return p.sort(x)
+
+
+def sparse_matrix(rng: np.random.Generator, n: int) -> list[Array]:
+    """Rows of 1 to 63 entries, as sorted row numbers, columns and values, and a vector."""
+    rows = np.repeat(np.arange(n, dtype=np.int32), rng.integers(1, 64, n))
+    return [rows, rng.integers(0, n, rows.size, dtype=np.int32), uniform(rng, rows.size), uniform(rng, n)]
+
+
+@workload(sparse_matrix)
+def spmv(p: Library, rows: Array, cols: Array, values: Array, x: Array) -> Array:
+    return p.segment_sum(values * x[cols], rows, x.shape[0])
+
+
+@workload(lambda rng, n: [uniform(rng, n, 16), uniform(rng, 64, 16)])
+def kmeans(p: Library, points: Array, centres: Array) -> Array:
+    offset = points[:, None, :] - centres[None, :, :]
+    nearest = (offset * offset).sum(2).argmin(1)
+    return p.scatter_add(points, nearest, 64) / p.count(nearest, 64)[:, None]
+
+
+@workload(lambda rng, n: [np.float32(100), n])
+def monte_carlo(p: Library, spot: Array, paths: int) -> Array:
+    """A European call from `paths` normal draws, made on the device by the peer's own generator."""
+    payoff = spot * p.xp.exp(-0.025 + 0.3 * p.normal(paths, spot)) - 100
+    return p.xp.where(payoff > 0, payoff, 0).mean()
+
+
+@workload(arrays(1))
+def heat(p: Library, u: Array) -> Array:
+    """100 steps of the five-point stencil, with zeros outside the grid."""
+
+    def step(u: Array) -> Array:
+        g = p.pad(u)
+        return (u + 0.2 * (g[:-2, 1:-1] + g[2:, 1:-1] + g[1:-1, :-2] + g[1:-1, 2:] - 4 * u),)
+
+    return p.iterate(100, step, u)
+
+
+@workload(arrays(3))
+def lorenz(p: Library, x: Array, y: Array, z: Array) -> Array:
+    """An ensemble of independent trajectories, 250 midpoint steps each."""
+
+    def slope(x: Array, y: Array, z: Array) -> Array:
+        return 10 * (y - x), x * (28 - z) - y, x * y - 8 / 3 * z
+
+    def step(x: Array, y: Array, z: Array) -> Array:
+        dx, dy, dz = slope(x, y, z)
+        dx, dy, dz = slope(x + 0.001 * dx, y + 0.001 * dy, z + 0.001 * dz)
+        return x + 0.002 * dx, y + 0.002 * dy, z + 0.002 * dz
+
+    return p.iterate(250, step, x, y, z)
+
+
+def plane(rng: np.random.Generator, n: int) -> list[Array]:
+    re, im = np.meshgrid(np.linspace(-2, 1, n), np.linspace(-1.5, 1.5, n))
+    return [re.astype(np.float32), im.astype(np.float32)]
+
+
+@workload(plane)
+def mandelbrot(p: Library, re: Array, im: Array) -> Array:
+    """Escape counts up to 250. A language with a loop per element may stop each point early."""
+
+    def step(x: Array, y: Array, count: Array) -> Array:
+        inside = x * x + y * y <= 4
+        where = p.xp.where
+        return where(inside, x * x - y * y + re, x), where(inside, 2 * x * y + im, y), count + p.to_int(inside)
+
+    return p.iterate(250, step, re * 0, im * 0, p.to_int(re * 0))[2]

@@ -3,7 +3,7 @@
 #[path = "../../examples/bench/harness.rs"]
 #[allow(dead_code, reason = "only the benchmark times and reports")]
 mod harness;
-#[path = "../../examples/bench/suite.rs"]
+#[path = "../../examples/bench/suite/mod.rs"]
 mod suite;
 #[path = "../../examples/bench/workloads.rs"]
 pub mod workloads;
@@ -13,13 +13,13 @@ use example_support::Result;
 
 use self::{
     harness::{Harness, Mode},
-    suite::{SUITE, Size},
+    suite::{PASSES, SUITE, Size},
 };
 use crate::support::backends;
 
 #[test]
 fn every_workload_matches_its_reference() {
-    for workload in SUITE {
+    for workload in SUITE.iter().chain(PASSES) {
         for backend in backends() {
             let mut harness = Harness::new(&backend.device, Some(backend.target.clone()), Mode::Check);
             let outcome = (workload.run)(&mut harness, workload.size(Size::Small));
@@ -47,5 +47,10 @@ fn a_wrong_result_fails_its_check() -> Result {
     assert!(!passes(array![1.0, f32::NAN], array![1.0, 2.0])?);
     assert!(!passes(array![1.0, 2.0], array![1.0, f64::NAN])?);
     assert!(!passes(array![1.0], array![1.0, 2.0])?);
+
+    let counts = host.upload(&array![1, 2, 3, 4])?;
+    let equals = |expected, spare| Harness::new(&host, None, Mode::Check).check_equal(&counts, expected, spare).is_ok();
+    assert!(equals(array![1, 2, 3, 4], 0.0) && !equals(array![1, 2, 3, 5], 0.0));
+    assert!(equals(array![1, 2, 3, 5], 0.25) && !equals(array![1, 2, 4, 5], 0.25));
     Ok(())
 }
