@@ -1,5 +1,6 @@
-//! What the examples share: their common options, the user's data, progress bars and plots.
+//! What the examples share: their common options, the user's data, progress bars, plots and pictures.
 
+pub mod picture;
 pub mod plot;
 mod table;
 
@@ -85,6 +86,11 @@ pub fn progress_bar(label: &str, steps: usize) -> ProgressBar {
 /// A draw from the standard normal distribution, by the Box-Muller transform.
 pub fn normal(rng: &mut fastrand::Rng) -> f64 {
     (-2.0 * (1.0 - rng.f64()).ln()).sqrt() * (std::f64::consts::TAU * rng.f64()).cos()
+}
+
+/// Parses an option that must be a finite number above 0.
+pub fn positive(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|&value: &f64| value > 0.0 && value.is_finite()).ok_or("it must be a number above 0")
 }
 
 /// Ends `main`, printing an error as a message and not as a Rust value.

@@ -1,11 +1,11 @@
 //! Line and scatter plots as PNG files. The font is compiled in, so no system library is needed.
 
-use std::{fs, ops::Range, path::Path};
+use std::{ops::Range, path::Path};
 
 use arraze::prelude::{Array3, ArrayView3};
 use plotters::{coord::Shift, prelude::*, style::register_font};
 
-use crate::Result;
+use crate::{Result, picture};
 
 /// Plotters does not smooth its lines, so everything is drawn at twice the size and then averaged down.
 const ZOOM: u32 = 2;
@@ -61,32 +61,26 @@ pub fn save(path: &Path, panels: &[Panel]) -> Result {
     let zoomed = Array3::from_shape_vec((zoom * height as usize, zoom * width as usize, 3), zoomed)?;
     let average = |block: ArrayView3<u8>| (block.fold(0, |sum, &level| sum + u32::from(level)) / ZOOM.pow(2)) as u8;
     let pixels: Vec<u8> = zoomed.exact_chunks((zoom, zoom, 1)).into_iter().map(average).collect();
-
-    let mut file = Vec::new();
-    let mut encoder = png::Encoder::new(&mut file, width, height);
-    encoder.set_color(png::ColorType::Rgb);
-    encoder.write_header()?.write_image_data(&pixels)?;
-    fs::write(path, file).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
-    println!("plot     {}", path.display());
-    Ok(())
+    picture::save(path, ArrayView3::from_shape((height as usize, width as usize, 3), &pixels)?)
 }
 
 fn draw(panel: &Panel, area: &DrawingArea<BitMapBackend, Shift>) -> Result {
     let font = |size: u32| ("sans-serif", ZOOM * size);
     let points = || panel.series.iter().flat_map(|series| &series.points);
+    let (xs, ys) = (span(points().map(|point| point.0)), span(points().map(|point| point.1)));
     let mut chart = ChartBuilder::on(area)
         .caption(panel.title, font(18))
         .margin(ZOOM * 14)
         .x_label_area_size(ZOOM * 44)
         .y_label_area_size(ZOOM * 70)
-        .build_cartesian_2d(span(points().map(|point| point.0)), span(points().map(|point| point.1)))?;
+        .build_cartesian_2d(xs.clone(), ys.clone())?;
     (chart.configure_mesh())
         .x_desc(panel.x_label)
         .y_desc(panel.y_label)
         .x_labels(8)
         .y_labels(8)
-        .x_label_formatter(&tick)
-        .y_label_formatter(&tick)
+        .x_label_formatter(&|&x| tick(x, &xs))
+        .y_label_formatter(&|&y| tick(y, &ys))
         .max_light_lines(0)
         .set_all_tick_mark_size(ZOOM * 5)
         .bold_line_style(BLACK.mix(0.1).stroke_width(ZOOM))
@@ -128,7 +122,10 @@ fn span(values: impl Iterator<Item = f64>) -> Range<f64> {
 }
 
 /// The shortest spelling of a tick's value, without the rounding errors of its computation.
-fn tick(value: &f64) -> String {
-    let value = format!("{value:.10e}").parse::<f64>().unwrap_or(*value) + 0.0;
-    if value == 0.0 || (1e-3..1e6).contains(&value.abs()) { value.to_string() } else { format!("{value:e}") }
+fn tick(value: f64, axis: &Range<f64>) -> String {
+    if value.abs() < 1e-9 * (axis.end - axis.start) {
+        return "0".into();
+    }
+    let value = format!("{value:.10e}").parse().unwrap_or(value);
+    if (1e-3..1e6).contains(&value.abs()) { value.to_string() } else { format!("{value:e}") }
 }

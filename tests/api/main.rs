@@ -18,7 +18,6 @@ mod host_control;
 mod irregular;
 mod kernels;
 mod layouts;
-mod learning;
 mod memory;
 mod npy;
 mod operations;

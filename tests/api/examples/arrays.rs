@@ -1,8 +1,8 @@
-//! The examples' own code, against published answers.
+//! k-means, the planets, and the tables that the examples read.
 
-#[path = "../../examples/kmeans/lloyd.rs"]
+#[path = "../../../examples/kmeans/lloyd.rs"]
 mod lloyd;
-#[path = "../../examples/nbody/planets.rs"]
+#[path = "../../../examples/nbody/planets.rs"]
 mod planets;
 
 use arraze::prelude::*;

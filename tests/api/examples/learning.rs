@@ -1,12 +1,12 @@
 //! Programs that live on gradients, against published answers: two of the examples, and ADBench's Gaussian mixture.
 
-#[path = "../../examples/fit/marquardt.rs"]
+#[path = "../../../examples/fit/marquardt.rs"]
 mod marquardt;
-#[path = "../../examples/classify/model.rs"]
+#[path = "../../../examples/classify/model.rs"]
 mod model;
-#[path = "../../examples/fit/models.rs"]
+#[path = "../../../examples/fit/models.rs"]
 mod models;
-#[path = "../../examples/classify/split.rs"]
+#[path = "../../../examples/classify/split.rs"]
 mod split;
 
 use std::{f64::consts::PI, fs, path::Path};

@@ -1,0 +1,9 @@
+//! The examples' own code, against published answers and independent references.
+
+mod arrays;
+mod cavity;
+mod edges;
+mod learning;
+mod mandelbrot;
+mod options;
+mod pagerank;
