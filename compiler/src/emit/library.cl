@@ -92,6 +92,14 @@ INLINE $T float_signum_$T($T a) { return a != a ? a : with_sign_$T(($T)1, a); }
 // Not every driver converts NaN to the integer 0.
 INLINE $T nan_to_zero_$T($T a) { return a != a ? ($T)0 : a; }
 
+// Unsigned numbers in the order of a sort: the zeros tie, and every NaN is last.
+INLINE $U float_key_$T($T a) {
+    $U sign = ~(~($U)0 >> 1), magnitude = as_$U(a) & ~sign;
+    return magnitude > as_$U(($T)INFINITY) ? ~($U)0 : as_$U(a) & sign ? sign - magnitude : sign + magnitude;
+}
+
+INLINE $U integer_key_$T($T a) { return as_$U(a) ^ as_$U(($T)$MIN); }
+
 INLINE $T rsqrt_$T($T a) { return ($T)1 / sqrt(a); }
 
 // exp(x) = 2^n exp(r). Adding 1.5 * 2^23 rounds x / ln 2 and leaves n in the low bits.
@@ -108,6 +116,28 @@ INLINE $T exp_$T($T x) {
     p = 1.0f + fma(r * r, p, r);
     $U whole = as_$U(shifted) - 0x4b400000u, part = as_$U(as_$I(whole) >> 1);
     return p * as_$T((part + 127u) << 23) * as_$T((whole - part + 127u) << 23);
+}
+
+// As the exponential, but 2^n (exp(r) - 1) + (2^n - 1). It is halved until the end, so that 2^128 is never needed.
+INLINE $T exp_m1_$T($T x) {
+    $T bounded = x > 89.0f ? ($T)89.0f : x < -20.0f ? ($T)(-20.0f) : x;
+    $T shifted = fma(bounded, ($T)1.442695041f, ($T)12582912.0f), n = shifted - 12582912.0f;
+    $T r = fma(n, ($T)(-1.42860682e-6f), fma(n, ($T)(-0.693145751953125f), bounded));
+    $T p = fma(($T)(1.0f / 5040), r, ($T)(1.0f / 720));
+    p = fma(p, r, ($T)(1.0f / 120));
+    p = fma(p, r, ($T)(1.0f / 24));
+    p = fma(p, r, ($T)(1.0f / 6));
+    p = fma(p, r, ($T)0.5f);
+    $T scale = as_$T((as_$U(shifted) - 0x4b400000u + 126u) << 23);
+    return magnitude_$T(x) < 0x1p-25f ? x : 2.0f * fma(scale, fma(r * r, p, r), scale - 0.5f);
+}
+
+// A power of two keeps the squares in range.
+INLINE $T hypot_$T($T x, $T y) {
+    $T a = magnitude_$T(x), b = magnitude_$T(y), larger = a > b ? a : b;
+    $T scale = larger > 0x1p50f ? ($T)0x1p-70f : larger < 0x1p-50f ? ($T)0x1p90f : ($T)1;
+    $T length = sqrt(fma(a * scale, a * scale, (b * scale) * (b * scale))) * as_$T(0x7f000000u - as_$U(scale));
+    return (a == INFINITY) | (b == INFINITY) ? ($T)INFINITY : length;
 }
 
 // ln(x) = e ln 2 + ln(1 + f), with 1 + f between sqrt(1/2) and sqrt(2).

@@ -67,7 +67,7 @@ pub fn spelling(op: Pointwise, dtype: DType, processor: Processor) -> Spelling {
         Abs if processor == Processor::Cpu => Library("magnitude"),
         Copysign if processor == Processor::Cpu => Library("with_sign"),
         Rsqrt if processor == Processor::Cpu => Library("rsqrt"),
-        Exp | Ln | Tanh if has_own_maths => Library(op.name()),
+        Exp | ExpM1 | Ln | Tanh | Hypot if has_own_maths => Library(op.name()),
         Sin | Cos | Tan if has_own_maths => Mended(op.name()),
         Exp if dtype == DType::F64 => Mended("exp_to_the_limit"),
         Rem if dtype == DType::F64 => Library("float_rem"),

@@ -34,7 +34,7 @@ pub use indexing::{Fault, Gather, Scatter, Tabulate, holding, position_type};
 pub use op::{Axes, Contraction, Labels, Op, PadMode, Range, Ranges, Reducer, View};
 pub use pointwise::{Domain, Pointwise};
 pub use region::{Body, Region, RegionKind, Rule, Scope};
-pub use scan::{Combiner, Scan, Sort, along};
+pub use scan::{Combiner, Scan, Scanner, Sort, along};
 pub use site::Site;
 pub use types::{ArrayType, Broken, MAX_ELEMENTS, MAX_RANK, Shape, check_limits, infer};
 pub use user_kernel::{UserKernel, UserLaunch};

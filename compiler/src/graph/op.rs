@@ -5,7 +5,8 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::{
-    ArrayType, DType, Fault, Gather, HostArray, Pointwise, Region, Scalar, Scan, Scatter, Shape, Sort, Tabulate,
+    ArrayType, DType, Fault, Gather, HostArray, Pointwise, Region, Scalar, Scan, Scanner, Scatter, Shape, Sort,
+    Tabulate,
 };
 
 /// A list of axis numbers.
@@ -42,8 +43,10 @@ pub enum Op {
     Check(Arc<Fault>),
     /// Joins the elements along these axes, which ascend, and removes them.
     Reduce(Reducer, Axes),
-    /// The running results of an associative function of the operands' elements, or the last of them.
+    /// The running results of an associative function of the operands' elements, or the last of them. Gone after `lower`.
     Scan(Scan),
+    /// The scans of one tuple of arrays. Only `lower` makes it.
+    Scanner(Arc<Scanner>),
     /// The one operand with each lane in order, or the positions that put it so.
     Sort(Sort),
     /// A sum of products of two operands. Gone after `lower`.

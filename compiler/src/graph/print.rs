@@ -64,6 +64,7 @@ impl Display for Op {
                 write!(f, "{}_{combiner}[{axis}]", if *is_total { "total" } else { "scan" })?;
                 if combiner.components() > 1 { write!(f, ".{component}") } else { Ok(()) }
             }
+            Op::Scanner(scanner) => write!(f, "scanner[{}]", scanner.axis),
             Op::Sort(Sort { axis, gives_positions }) => {
                 write!(f, "{}sort[{axis}]", if *gives_positions { "arg" } else { "" })
             }

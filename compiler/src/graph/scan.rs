@@ -4,7 +4,8 @@
 //! nodes with one result, and only `lower` joins them. No scan needs an identity, since every prefix has an element.
 
 use super::{
-    ArrayType, Body, Broken, Builder, DType, Id, Op, Operands, PadMode, Pointwise, Range, Ranges, View, types::require,
+    ArrayType, Body, Broken, Builder, DType, Graph, Id, Op, Operands, PadMode, Pointwise, Range, Ranges, Shape, View,
+    types::require,
 };
 
 /// One component of the running results of a function along an axis, which is not empty.
@@ -33,6 +34,21 @@ pub enum Combiner {
     Affine(usize),
     /// Another, which starts afresh where one more component, a `bool`, is true.
     Segmented(Box<Combiner>),
+}
+
+/// All the components of a scan at once, with the work that produces them: a token for its [`Op::Output`]s.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Scanner {
+    /// A graph of scalars, from an element of each operand to the components. An operand of rank 0 is repeated.
+    pub elements: Body,
+    /// The combiner, as a lowered graph of scalars.
+    pub combine: Body,
+    /// The shape of each component.
+    pub shape: Shape,
+    /// As [`Scan::axis`].
+    pub axis: usize,
+    /// As [`Scan::is_total`].
+    pub is_total: bool,
 }
 
 /// A stable, ascending sort of each lane along an axis. The two zeros tie, and every NaN is last.
@@ -114,17 +130,7 @@ impl Combiner {
         match *self {
             Combiner::Pointwise(op) => vec![b.apply(op, &[earlier[0], later[0]])],
             Combiner::Function(ref body) => {
-                let (arguments, shape) = ([earlier, later].concat(), b.ty(later[0]).shape.clone());
-                let mut copies: Vec<Id> = Vec::new();
-                for (_, node) in body.nodes() {
-                    let operands: Operands = node.operands.iter().map(|id| copies[id.index()]).collect();
-                    copies.push(match node.op {
-                        Op::Parameter(number) => arguments[number],
-                        Op::Literal(value) => b.full(&shape, value),
-                        _ => b.graph.at(node.site).add(node.op.clone(), &operands),
-                    });
-                }
-                body.results().iter().map(|id| copies[id.index()]).collect()
+                b.on_elements(body, &[earlier, later].concat(), &b.ty(later[0]).shape.clone())
             }
             Combiner::Affine(len) => {
                 let row = |row: usize| &later[len + row * len..][..len];
@@ -152,6 +158,20 @@ fn dot(b: &mut Builder, row: &[Id], column: &[Id], offset: Option<Id>) -> Id {
 }
 
 impl Builder<'_> {
+    /// A graph of scalars, on matching elements of arrays of this shape.
+    pub fn on_elements(&mut self, function: &Graph, arrays: &[Id], shape: &[usize]) -> Vec<Id> {
+        let mut copies: Vec<Id> = Vec::new();
+        for (_, node) in function.nodes() {
+            let operands: Operands = node.operands.iter().map(|id| copies[id.index()]).collect();
+            copies.push(match node.op {
+                Op::Parameter(number) => arrays[number],
+                Op::Literal(value) => self.full(shape, value),
+                _ => self.graph.at(node.site).add(node.op.clone(), &operands),
+            });
+        }
+        function.results().iter().map(|id| copies[id.index()]).collect()
+    }
+
     /// Each prefix of `arrays` along `axis`, its last element included, joined by `combiner`.
     pub fn scan(&mut self, combiner: &Combiner, arrays: &[Id], axis: usize) -> Vec<Id> {
         if self.ty(arrays[0]).shape[axis] < 2 {

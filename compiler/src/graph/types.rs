@@ -94,6 +94,7 @@ pub fn infer(op: &Op, operands: &[&ArrayType]) -> Result<ArrayType, Broken> {
         (Op::Reduce(Reducer::SumOfProducts, axes), [a, b]) if a == b => reduced(Reducer::SumOfProducts, axes, a)?,
         (Op::Reduce(reducer, axes), [x]) if *reducer != Reducer::SumOfProducts => reduced(*reducer, axes, x)?,
         (Op::Scan(scan), _) => scan.infer(operands)?,
+        (Op::Scanner(_), _) => Region::token(),
         (Op::Sort(sort), [x]) => sort.infer(x)?,
         (Op::Contract(contraction), [left, right]) => contracted(contraction, left, right)?,
         (Op::Region(region), _) => region.outputs(operands).map(|_| Region::token())?,

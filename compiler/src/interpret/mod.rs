@@ -66,6 +66,7 @@ fn run_watched(
         let operands = || node.operands.iter().map(|operand| &values[operand.index()][0]);
         values[id.index()] = match &node.op {
             Op::Region(region) => evaluate_region(region, &operands().cloned().collect::<Vec<_>>(), node.site)?.into(),
+            Op::Scanner(scanner) => scan::scanner(scanner, node.site, operands().cloned().collect())?.into(),
             op => {
                 let value = match op {
                     Op::Output(number, _) => values[node.operands[0].index()][*number].clone(),
@@ -170,10 +171,12 @@ fn evaluate(node: &Node, operands: &[&Value], arguments: &[Value]) -> Result<Val
         Op::Tabulate(_) => unreachable!("it is made for kernels alone"),
         Op::Check(fault) => indexing::check(fault, node.site, operands[0], operands[1])?,
         Op::Reduce(reducer, axes) => reduce::reduce(*reducer, axes, operands, ty)?.into(),
-        Op::Scan(scan) => scan::scan(scan, node.site, operands)?.into(),
+        Op::Scan(scan) => scan::scan(scan, node.site, operands)?,
         Op::Sort(sort) => scan::sort(*sort, operands[0], ty)?,
         Op::Contract(labels) => reduce::contract(labels, operands[0], operands[1], ty)?.into(),
-        Op::Region(_) | Op::Output(..) | Op::Placeholder(..) => unreachable!("`{}` is no single array", node.op),
+        Op::Region(_) | Op::Scanner(_) | Op::Output(..) | Op::Placeholder(..) => {
+            unreachable!("`{}` is no single array", node.op)
+        }
     })
 }
 

@@ -1,23 +1,49 @@
 //! Scans, as a balanced tree of the combiner, and sorts.
 
 use super::{
-    Value, interpret,
+    Value,
     layout::Layout,
+    run,
     value::{generate, reserve},
 };
 use crate::{
     error::Result,
-    graph::{ArrayType, Axes, Graph, HostArray, Scan, Site, Sort},
+    graph::{ArrayType, Axes, Builder, Combiner, Graph, Id, Scan, Scanner, Site, Sort},
 };
 
-pub fn scan(scan: &Scan, site: Site, operands: &[&Value]) -> Result<HostArray> {
-    let arguments: Vec<_> = operands.iter().map(|x| x.to_array()).collect::<Result<_>>()?;
-    let mut tree = Graph::default();
-    let arrays: Vec<_> = arguments.iter().map(|array| tree.add_parameter(array.ty(), site)).collect();
-    let prefixes = tree.at(site).pairwise_scan(&scan.combiner, &arrays, scan.axis)[scan.component];
-    let result = if scan.is_total { tree.at(site).last(prefixes, scan.axis) } else { prefixes };
-    tree.set_results(vec![result]);
-    Ok(interpret(&tree, &arguments)?.remove(0))
+pub fn scan(scan: &Scan, site: Site, operands: &[&Value]) -> Result<Value> {
+    let build = |b: &mut Builder, arrays: &[Id]| {
+        vec![components(b, &scan.combiner, arrays, scan.axis, scan.is_total)[scan.component]]
+    };
+    Ok(evaluate(operands.iter().copied().cloned().collect(), site, build)?.remove(0))
+}
+
+pub fn scanner(scanner: &Scanner, site: Site, operands: Vec<Value>) -> Result<Vec<Value>> {
+    let Scanner { elements, combine, shape, axis, is_total } = scanner;
+    evaluate(operands, site, |b, sources| {
+        let sources: Vec<Id> = sources.iter().map(|&x| b.lead(x, shape)).collect();
+        let arrays = b.on_elements(elements, &sources, shape);
+        components(b, &Combiner::Function(combine.clone()), &arrays, *axis, *is_total)
+    })
+}
+
+fn components(b: &mut Builder, combiner: &Combiner, arrays: &[Id], axis: usize, is_total: bool) -> Vec<Id> {
+    let prefixes = b.pairwise_scan(combiner, arrays, axis);
+    prefixes.into_iter().map(|y| if is_total { b.last(y, axis) } else { y }).collect()
+}
+
+/// The values of the nodes that `build` makes of the arguments.
+fn evaluate(
+    arguments: Vec<Value>,
+    site: Site,
+    build: impl FnOnce(&mut Builder, &[Id]) -> Vec<Id>,
+) -> Result<Vec<Value>> {
+    let mut graph = Graph::default();
+    let parameter = |x: &Value| graph.add_parameter(ArrayType::new(x.dtype(), &x.layout.shape), site);
+    let parameters: Vec<Id> = arguments.iter().map(parameter).collect();
+    let results = build(&mut graph.at(site), &parameters);
+    graph.set_results(results);
+    run(&graph, &arguments)
 }
 
 pub fn sort(Sort { axis, gives_positions }: Sort, x: &Value, ty: &ArrayType) -> Result<Value> {

@@ -38,7 +38,7 @@ fn expand_node(b: &mut Builder, node: &Node, operands: &[Id], may_fuse: bool) ->
         }
         (Op::Reduce(reducer, axes), &[x]) if axes.is_empty() => reduce_one_element(b, *reducer, x, &node.ty),
         (Op::Reduce(Reducer::LogSumExp, axes), &[x]) => log_sum_exp(b, x, axes),
-        (Op::Scan(scan), arrays) => {
+        (Op::Scan(scan), arrays) if super::scans::is_too_wide(scan) => {
             let prefixes = b.pairwise_scan(&scan.combiner, arrays, scan.axis)[scan.component];
             if scan.is_total { b.last(prefixes, scan.axis) } else { prefixes }
         }

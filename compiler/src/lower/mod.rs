@@ -8,6 +8,7 @@
 //! - nothing is empty but an unused parameter, or a result, which is then a broadcast literal;
 //! - a `Concatenate` has from two to [`MAX_PARTS`] operands, and a reduction has at least one axis;
 //! - a `Scatter` has more than a few entries;
+//! - scans are `Scanner`s, and a sort runs along the last axis;
 //! - every node but a parameter is live;
 //! - the same holds in the bodies of regions, whose tokens alone are empty.
 //!
@@ -16,6 +17,7 @@
 mod columns;
 mod expand;
 mod fma;
+mod scans;
 mod scatters;
 #[cfg(test)]
 mod tests;
@@ -31,5 +33,6 @@ pub const MAX_PARTS: usize = 8;
 pub fn lower(graph: &Graph, level: Rewriting) -> Graph {
     let may_fuse = level >= Rewriting::Stable;
     let expanded = graph.keeping_checks(|graph| expand::expand(graph, may_fuse, &|body| lower(body, level)));
-    columns::reduce_by_columns(if may_fuse { fma::place(expanded) } else { expanded }).pruned()
+    let fused = columns::reduce_by_columns(if may_fuse { fma::place(expanded) } else { expanded });
+    scans::place(fused, &|combiner| lower(combiner, level)).pruned()
 }

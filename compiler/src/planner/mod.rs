@@ -5,6 +5,8 @@
 
 mod control;
 mod recursion;
+mod scan;
+mod sort;
 mod user_kernel;
 
 use crate::{
@@ -77,20 +79,22 @@ impl<'a> Planner<'a> {
         let site = graph[routine.node].site;
         match &graph[routine.node].op {
             Op::Region(Region { kind: RegionKind::Loop(looping), body }) => {
-                self.host_loop(routine, looping, body, site)
+                self.host_loop(routine, looping, body, site)?
             }
             Op::Region(Region { kind: RegionKind::Cond(otherwise), body }) => {
-                self.branch(routine, [body, otherwise], site)
+                self.branch(routine, [body, otherwise], site)?
             }
             Op::Region(Region { kind: RegionKind::Kernel(launch), body }) => {
-                self.user_kernel(routine, launch, body, site);
-                Ok(())
+                self.user_kernel(routine, launch, body, site)
             }
             Op::Region(Region { kind: RegionKind::Recurse(lanes), body }) => {
-                self.recursion(graph, routine, lanes, body)
+                self.recursion(graph, routine, lanes, body)?
             }
+            Op::Scanner(scanner) => scan::plan(self, graph, routine, scanner),
+            Op::Sort(sort) => sort::plan(self, graph, routine, *sort),
             op => unreachable!("`{op}` is no routine"),
         }
+        Ok(())
     }
 
     /// A new buffer with no particular contents, which is held from the first step that names it to the last.

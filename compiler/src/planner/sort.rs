@@ -1,0 +1,118 @@
+//! Stable sorts of the rows of a matrix, from the kernels of `sort.cl`.
+//!
+//! Elements are compared by an unsigned *key* that has their order, and moved as they are, so a NaN keeps its bits and
+//! a zero its sign. A short row is sorted in one launch. A long one takes a radix pass for each byte of the key: each
+//! part of the row counts its digits, the counts are scanned, and each part moves its elements to their places.
+
+use super::{Planner, scan::running_counts};
+use crate::{
+    fuse::Routine,
+    graph::{ArrayType, DType, Graph, Scalar, Site, Sort},
+    plan::{Argument, BufferId},
+    target::Processor,
+};
+
+const DIGITS: usize = 256;
+/// The longest row of `insert_rows`.
+const INSERTED: usize = 64;
+/// The fewest elements that are worth a work-item of a CPU.
+const CPU_SHARE: usize = 1 << 14;
+/// The group of every kernel that shares local memory.
+const GROUP: usize = 256;
+/// The local memory of the hungriest of them.
+const LOCAL_BYTES: usize = 28 << 10;
+/// The slots of `merge_rows`.
+const MERGED: usize = 1024;
+/// The elements that a group of `move_tile` orders: 15 a work-item, whose counts then fit four bits.
+const TILE: usize = 15 * GROUP;
+
+struct Sorter<'p, 'a> {
+    planner: &'p mut Planner<'a>,
+    /// The type of the elements in memory.
+    dtype: DType,
+    rows: usize,
+    len: usize,
+    gives_positions: bool,
+    site: Site,
+}
+
+/// Plans a sort along the last axis.
+pub fn plan(planner: &mut Planner, graph: &Graph, routine: &Routine, Sort { axis, gives_positions }: Sort) {
+    let node = &graph[routine.node];
+    let (ty, output, machine) = (&graph[node.operands[0]].ty, planner.output(routine, 0, &node.ty), planner.machine);
+    let (dtype, len) = (if ty.dtype == DType::Bool { DType::U8 } else { ty.dtype }, ty.shape[axis]);
+    let has_groups =
+        machine.processor == Processor::Gpu && machine.max_group_size >= GROUP && machine.local_bytes >= LOCAL_BYTES;
+    let mut sorter = Sorter { planner, dtype, rows: ty.len() / len, len, gives_positions, site: node.site };
+    let (buffers, rows) = ([routine.operands[0], output], sorter.rows);
+    if has_groups && len <= MERGED {
+        let width = len.next_power_of_two();
+        sorter.launch(
+            "merge_rows",
+            &buffers,
+            &[rows, len, width.ilog2() as usize],
+            [rows.div_ceil(MERGED / width), GROUP],
+        );
+    } else if !has_groups && len <= INSERTED {
+        let batch = CPU_SHARE.div_ceil(len * len);
+        sorter.launch("insert_rows", &buffers, &[rows, len, batch], [rows.div_ceil(batch), 1]);
+    } else if has_groups {
+        sorter.by_digits(buffers, ["count_tile", "move_tile"], TILE, GROUP);
+    } else {
+        let chunk = len.div_ceil((4 * machine.compute_units).div_ceil(rows)).max(CPU_SHARE);
+        sorter.by_digits(buffers, ["count_digits", "move_digits"], chunk, 1);
+    }
+}
+
+impl Sorter<'_, '_> {
+    fn by_digits(&mut self, [input, output]: [BufferId; 2], [count, moves]: [&str; 2], chunk: usize, group: usize) {
+        let (rows, len, parts, passes) = (self.rows, self.len, self.len.div_ceil(chunk), self.dtype.bytes());
+        // The first pass numbers the elements itself, and reads no position.
+        let (mut elements, mut positions) = (input, None);
+        for pass in 0..passes {
+            let (sizes, grid) = ([len, chunk, parts, 8 * pass], [rows * parts, group]);
+            let counts = self.planner.temporary(ArrayType::new(DType::U32, &[rows, DIGITS * parts]));
+            self.launch(count, &[elements, counts], &sizes, grid);
+            let ends = running_counts(self.planner, counts, [rows, DIGITS * parts], self.site);
+
+            let mut destination = |dtype, is_wanted: bool| match is_wanted && pass + 1 == passes {
+                true => output,
+                false => self.planner.temporary(ArrayType::new(dtype, &[rows, len])),
+            };
+            let moved = destination(self.dtype, !self.gives_positions);
+            let mut buffers = vec![elements, ends, moved];
+            if self.gives_positions {
+                let numbers = destination(DType::I32, true);
+                buffers.extend([positions.replace(numbers).unwrap_or(ends), numbers]);
+            }
+            self.launch(moves, &buffers, &sizes, grid);
+            elements = moved;
+        }
+    }
+
+    fn launch(&mut self, kernel: &str, buffers: &[BufferId], sizes: &[usize], grid: [usize; 2]) {
+        let sizes = sizes.iter().map(|&size| Argument::Scalar(Scalar::new(size as i64)));
+        let (text, arguments) = (self.text(kernel), buffers.iter().map(|&id| Argument::Buffer(id)).chain(sizes));
+        self.planner.launch_text(kernel, text, arguments.collect(), grid, self.site);
+    }
+
+    /// A kernel of `sort.cl`, from the bracket after its name.
+    fn text(&mut self, kernel: &str) -> String {
+        let (_, rest) = include_str!("sort.cl").split_once(&format!("kernel void {kernel}")).expect("it is there");
+        let template = rest.split_inclusive("\n}\n").next().expect("it has an end");
+        let (wanted, unwanted) = if self.gives_positions { ("argsort", "sort") } else { ("sort", "argsort") };
+        let lines = template.lines().filter(|line| !line.ends_with(&format!(" // {unwanted}")));
+        let text: String = lines.flat_map(|line| [line.trim_end_matches(&format!(" // {wanted}")), "\n"]).collect();
+
+        let (emitter, dtype) = (&mut self.planner.emitter, self.dtype);
+        let holes = [
+            ("$T", emitter.spell(dtype)),
+            ("$U", emitter.spell(if dtype.bytes() == 8 { DType::U64 } else { DType::U32 })),
+            ("$KEY", emitter.function(if dtype.is_float() { "float_key" } else { "integer_key" }, dtype)),
+            ("$INSERTED", INSERTED.to_string()),
+            ("$MERGED", MERGED.to_string()),
+            ("$SLOTS", TILE.to_string()),
+        ];
+        holes.iter().fold(text, |text, (hole, filling)| text.replace(hole, filling))
+    }
+}
