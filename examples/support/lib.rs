@@ -35,6 +35,11 @@ struct Gradients;
 #[doc = include_str!("../../docs/kernels.md")]
 struct Kernels;
 
+/// And that on recursion.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/recursion.md")]
+struct Recursion;
+
 /// A failure is a message for the user.
 pub type Result<T = (), E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 

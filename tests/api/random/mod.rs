@@ -12,6 +12,7 @@ mod bounds;
 mod generator;
 mod pointwise;
 mod primitives;
+mod recursion;
 mod transforms;
 
 use std::{

@@ -48,7 +48,11 @@ fn on_numbers<T: Typed + Number>() -> Weighted<T> {
 }
 
 fn on_integers<T: Typed + Integer>() -> Weighted<T> {
-    [on_numbers(), vec![(3, pointwise::bit_operation), (2, pointwise::shift), (1, integer_product)]].concat()
+    [
+        on_numbers(),
+        vec![(3, pointwise::bit_operation), (2, pointwise::shift), (1, integer_product), (1, super::recursion::stir)],
+    ]
+    .concat()
 }
 
 fn on_floats<T: Typed + Float>() -> Weighted<T> {
