@@ -20,6 +20,7 @@ mod kernels;
 mod layouts;
 mod memory;
 mod npy;
+mod oclgrind;
 mod operations;
 mod random;
 mod recursion;

@@ -37,6 +37,11 @@ pub struct Backend {
 }
 
 impl Backend {
+    /// `device` scheduled for `target`, which failures call `name`.
+    pub fn new(device: Device, target: Target, name: &'static str) -> Backend {
+        Backend { device, target, name }
+    }
+
     /// The interpreter.
     pub fn host() -> Backend {
         Backend { device: Device::host(), target: Target::cpu(), name: "the interpreter" }

@@ -1,0 +1,94 @@
+//! Runs each kind of GPU kernel on Oclgrind, a simulated device that reports races and stray accesses to memory.
+//!
+//! A CPU driver runs a group's work-items one after another, so a missing barrier gives the right answer there.
+
+use std::{env, path::Path};
+
+use arraze::{Result, prelude::*};
+
+use crate::{
+    agreement::{EXACT, Inputs, Program, Tolerance::Relative, Trial},
+    support::{Backend, in_child_process},
+};
+
+/// Where Debian and Ubuntu install it. `ARRAZE_TEST_OCLGRIND` names any other place.
+const DRIVER: &str = "/usr/lib/oclgrind/liboclgrind-rt-icd.so";
+
+/// What Oclgrind reports while `body` runs on it in a child process, unless it is not installed.
+fn findings(body: impl FnOnce(Backend) -> Result<()>) -> Option<String> {
+    let driver = env::var("ARRAZE_TEST_OCLGRIND").unwrap_or_else(|_| DRIVER.into());
+    if !Path::new(&driver).exists() {
+        println!("skipped: {driver} is absent");
+        return None;
+    }
+    // Its optimiser miscomputes some masks.
+    let variables =
+        [("OCL_ICD_VENDORS", &*driver), ("OCLGRIND_DATA_RACES", "1"), ("OCLGRIND_BUILD_OPTIONS", "-cl-opt-disable")];
+    let child = in_child_process(&variables, || {
+        let device = Device::open("gpu")?;
+        assert!(device.name().contains("Oclgrind"), "{device}");
+        body(Backend::new(device, Target::gpu(), "Oclgrind"))
+    });
+    // Its compiler also prints how many warnings it has generated.
+    Some(child.expect_success().split_inclusive('\n').filter(|line| !line.ends_with(" generated.\n")).collect())
+}
+
+fn assert_is_clean(build: fn(&mut Program)) {
+    let findings = findings(|backend| {
+        Trial::new(build).assert_holds([backend].into_iter(), &[Rewriting::Stable], &[Inputs::Arguments]);
+        Ok(())
+    });
+    assert_eq!(findings.unwrap_or_default(), "");
+}
+
+#[test]
+fn a_race_is_reported() {
+    let findings = findings(|backend| {
+        // SAFETY: it stays inside its array. Its race is on the simulated device, which only records it.
+        let racy = unsafe { Kernel::new("racy", "kernel void racy(global int *x) { x[0] = get_global_id(0); }") };
+        backend.jit(move || racy.launch(2, (), Expr1::<i32>::zeros(1))).call(())?.wait()
+    });
+    assert!(findings.is_none_or(|findings| findings.contains("data race")));
+}
+
+/// Small whole numbers, so that sums are exact in any order.
+fn numbers<D: Dimension>(p: &mut Program, shape: impl ShapeBuilder<Dim = D>) -> Expr<f32, D> {
+    let mut random = fastrand::Rng::with_seed(1);
+    p.input(Array::from_shape_simple_fn(shape, || f32::from(random.i8(-9..=9))))
+}
+
+#[test]
+fn reductions_have_no_race() {
+    assert_is_clean(|p| {
+        let (long, rows, columns) = (numbers(p, 16_411), numbers(p, (9, 300)), numbers(p, (2053, 9)));
+        p.agrees("a split sum", long.sum(), EXACT);
+        p.agrees("positions in rows", rows.argmax_axis(Axis(1)), EXACT);
+        p.agrees("softmax", (rows / 8.0).softmax(Axis(1)), Relative(2e-6));
+        p.agrees("split column sums", columns.sum_axis(Axis(0)), EXACT);
+        let (tall, weights) = (numbers(p, (517, 33)), numbers(p, 33));
+        p.agrees("row sums that feed column sums", tall.dot(weights).dot(tall), EXACT);
+    });
+}
+
+#[test]
+fn tiles_have_no_race() {
+    assert_is_clean(|p| {
+        let (a, b) = (numbers(p, (103, 25)), numbers(p, (25, 105)));
+        p.agrees("a product", a.dot(b), EXACT);
+        let x = numbers(p, (181, 183));
+        p.agrees("a transpose", x.t() + 1.0, EXACT);
+    });
+}
+
+#[test]
+fn scatters_and_recursion_have_no_race() {
+    assert_is_clean(|p| {
+        let (x, bins) = (numbers(p, 3001), p.input(Array1::from_shape_fn(3001, |i| (i * i % 37) as i32)));
+        p.agrees("counts", bins.bincount(37), EXACT);
+        p.agrees("sums in bins", Expr1::zeros(37).scatter_add(bins, x), EXACT);
+        p.agrees("segment sums", x.segment_sum(arange(3001) / 100, 31), EXACT);
+        p.agrees("a gather", x.at(bins), EXACT);
+        let triangle = |n| recurse(n, |n: Expr0<i32>, again| cond(n.eq(0), || n, || n + again(n - 1)));
+        p.agrees("a recursion that outgrows its arena", arange(100).mapv(triangle), EXACT);
+    });
+}
