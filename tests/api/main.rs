@@ -16,6 +16,7 @@ mod faults;
 mod gradients;
 mod host_control;
 mod irregular;
+mod kernel_loops;
 mod kernels;
 mod layouts;
 mod memory;

@@ -79,6 +79,15 @@ pub fn backends() -> impl Iterator<Item = Backend> {
     [Backend::host()].into_iter().chain(schedules())
 }
 
+/// Numbers from 0 to 1 with no pattern that a misplaced read could hide in.
+pub fn noise<D: Dimension>(shape: impl ShapeBuilder<Dim = D>) -> Array<f32, D> {
+    let mut state = 1_u32;
+    Array::from_shape_simple_fn(shape, || {
+        state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+        (state >> 8) as f32 / (1 << 24) as f32
+    })
+}
+
 /// Whether `actual` is within `tolerance` of `expected`: relative above 1, absolute below. NaN is close to nothing.
 pub fn is_close(actual: f64, expected: f64, tolerance: f64) -> bool {
     actual == expected || expected.is_finite() && (actual - expected).abs() <= tolerance * expected.abs().max(1.0)

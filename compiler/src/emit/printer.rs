@@ -123,6 +123,11 @@ impl<'k> Printer<'k, '_, '_> {
                 self.expr(step, Binding::Loose);
                 self.block(body);
             }
+            Statement::Forever(body) => {
+                put!(self, "for (;;");
+                self.block(body);
+            }
+            Statement::Break => put!(self, "break;\n"),
             Statement::If(test, body) => {
                 put!(self, "if (");
                 self.expr(test, Binding::Loose);

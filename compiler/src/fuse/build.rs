@@ -1,5 +1,7 @@
 //! Turns finished drafts into nests, and gives every stored array its buffer.
 
+mod loops;
+
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
@@ -7,7 +9,7 @@ use super::{
     Fused, Work,
     collapse::collapse,
     draft::{Draft, Root},
-    indexing::{self, Source},
+    indexing,
     policy::Policy,
     reads::{Instance, Read, Treatment},
     routine::{self, Routine},
@@ -79,14 +81,16 @@ impl Memory<'_> {
 
     fn routine(&mut self, node: Id, results: &[Id]) -> Routine {
         let policy = self.policy;
-        let operands = policy.graph[node].operands.iter().map(|&operand| {
-            let source = routine::source(policy.graph, operand);
-            let is_given = routine::is_given(&policy.graph[source].op, self.passing);
-            self.buffer(source, if is_given { Holds::Given } else { Holds::Stored })
-        });
-        let operands = operands.collect();
+        let operands = policy.graph[node].operands.iter().map(|&operand| self.dense(operand)).collect();
         let output = |&id| Some((routine::as_result(policy, id)?.1, self.buffer(id, Holds::Stored)));
         Routine { node, operands, outputs: results.iter().filter_map(output).collect() }
+    }
+
+    /// The buffer that has the elements of a node which is taken whole, in row-major order.
+    fn dense(&mut self, id: Id) -> BufferId {
+        let source = routine::source(self.policy.graph, id);
+        let is_given = routine::is_given(&self.policy.graph[source].op, self.passing);
+        self.buffer(source, if is_given { Holds::Given } else { Holds::Stored })
     }
 
     fn load(&mut self, id: Id, at: &[Index]) -> Form {
@@ -111,6 +115,8 @@ struct NestBuilder<'m, 'a> {
     computed: FxHashMap<(Id, Coordinates), TermId>,
     /// The axes over which partial results are joined, one for each number of parts.
     part_axes: Vec<Axis>,
+    /// The loop whose step is being built. Nodes are then that step's, and `computed` has all that they read.
+    scope: Option<loops::Scope<'a>>,
 }
 
 impl NestBuilder<'_, '_> {
@@ -124,10 +130,14 @@ impl NestBuilder<'_, '_> {
             axes: frame.axes.clone(),
             is_unrolled: frame.is_unrolled,
             is_product: frame.is_product,
+            serial: frame.serial,
             ..Nest::default()
         };
-        let mut builder = NestBuilder { memory, nest, computed: FxHashMap::default(), part_axes: Vec::new() };
+        let mut builder =
+            NestBuilder { memory, nest, computed: FxHashMap::default(), part_axes: Vec::new(), scope: None };
         instances.sort_by_key(|instance| instance.node);
+        let stencil =
+            instances.last().filter(|_| frame.is_tiled).and_then(|last| builder.inner_loop(last).stencil.as_ref());
         instances.into_iter().for_each(|instance| builder.compute(instance));
         if frame.is_scatter {
             return builder.scatter(&roots[0]);
@@ -141,7 +151,10 @@ impl NestBuilder<'_, '_> {
             partials.extend(written.filter(|_| root.is_partial));
         }
         let (mut nest, mut split) = (builder.nest, frame.split);
-        collapse(&mut nest, &mut split);
+        match stencil {
+            Some(stencil) => loops::add_halos(&mut nest, stencil),
+            None => collapse(&mut nest, &mut split),
+        }
         if let Some(axis) = split {
             cut(&mut nest, axis, &partials, frame.volume, memory);
         }
@@ -175,6 +188,9 @@ impl NestBuilder<'_, '_> {
     /// An element of a node that was computed before, or else is loaded.
     fn element(&mut self, id: Id, at: &Coordinates) -> TermId {
         let policy = self.memory.policy;
+        if self.scope.is_some() {
+            return self.computed[&(id, at.clone())];
+        }
         match (policy.profile(id).literal, self.computed.get(&(id, at.clone()))) {
             (Some(value), _) => self.literal(value),
             (_, Some(&term)) => term,
@@ -187,25 +203,26 @@ impl NestBuilder<'_, '_> {
     }
 
     fn compute(&mut self, instance: Instance) {
-        let graph = self.memory.policy.graph;
+        let graph = self.graph();
         let (node, reads) = (&graph[instance.node], instance.reads(graph));
         let operands: Vec<_> = reads.iter().map(|read| self.element(read.node, &read.at)).collect();
         let term = match (&node.op, &instance.treatment) {
+            (_, Treatment::Steps(run)) => self.steps(&instance, run, operands),
             (Op::Literal(value), _) => self.literal(*value),
             (Op::Size(value), _) => self.nest.terms.add(Form::Argument(Argument::Scalar(*value)), value.dtype()),
             (Op::Iota(_), _) => self.nest.terms.add(Form::Position(instance.at[0].clone()), DType::I64),
             (Op::View(_) | Op::Pointwise(Pointwise::Barrier), _) => operands[0],
             (Op::Scatter(_) | Op::Tabulate(_), _) => operands[operands.len() - 1],
             (Op::Gather(gather), _) => {
-                let source = Source::of(graph, self.memory.passing, node);
-                let (shape, buffer) = (&graph[node.operands[0]].ty.shape, self.memory.holder(source.node));
+                let ((source, buffer), shape) = (self.source(instance.node), &graph[node.operands[0]].ty.shape);
                 self.nest
                     .terms
                     .add(Form::Gather(source.lookup(gather, shape, buffer, &instance.at, &operands)), node.ty.dtype)
             }
             (Op::Check(fault), _) => {
-                let number = self.memory.faults.number(Report::fault(fault, node.site));
-                self.nest.terms.add(Form::Check([operands[0], operands[1]], number), node.ty.dtype)
+                let (number, holds) =
+                    (self.memory.faults.number(Report::fault(fault, node.site)), self.in_step(operands[1]));
+                self.nest.terms.add(Form::Check([operands[0], holds], number), node.ty.dtype)
             }
             (Op::Pointwise(op), _) => self.nest.terms.apply(*op, &operands.iter().collect::<Vec<_>>()),
             (Op::Concatenate(_) | Op::Update(_), _) => self.first_piece(&reads, &operands),

@@ -2,7 +2,7 @@
 
 use crate::{
     index::{Axis, Index},
-    kernel::{Form, Lookup, Nest, Reduction, TermId, Terms},
+    kernel::{Form, Lookup, Nest, Reduction, Steps, TermId, Terms},
 };
 
 /// Joins every pair of axes that can be. `split`, the axis that is about to be cut, follows along.
@@ -16,6 +16,7 @@ pub fn collapse(nest: &mut Nest, split: &mut Option<Axis>) {
 
 fn joinable_pair(nest: &Nest) -> Option<(Axis, Axis)> {
     let loops = nest.terms.folds().map(|(_, reduction)| &reduction.axes[..]);
+    let loops = loops.chain(nest.terms.loops().map(|(_, steps)| std::slice::from_ref(&steps.time)));
     let loops: Vec<_> =
         loops.chain(nest.outputs.iter().map(|output| &output.inner[..])).chain([&nest.parallel[..]]).collect();
     let can_join = |outer: Axis, inner: Axis| {
@@ -38,7 +39,12 @@ fn join(nest: &mut Nest, outer: Axis, inner: Axis, joined: Axis) {
     let loops = |axes: &[Axis]| -> Vec<Axis> {
         axes.iter().filter(|&&axis| axis != inner).map(|&axis| if axis == outer { joined } else { axis }).collect()
     };
+    rewrite_axes(nest, &replace, &loops);
+    nest.axes[outer.id] = joined;
+}
 
+/// Replaces each axis in a nest's indices, and the axes of each of its loops.
+pub fn rewrite_axes(nest: &mut Nest, replace: &dyn Fn(Axis) -> Index, loops: &dyn Fn(&[Axis]) -> Vec<Axis>) {
     let (mut terms, mut moved) = (Terms::default(), Vec::<TermId>::new());
     for (_, term) in nest.terms.iter() {
         let operands = term.form.operands().iter().map(|operand| moved[operand.0]);
@@ -53,6 +59,13 @@ fn join(nest: &mut Nest, outer: Axis, inner: Axis, joined: Axis) {
             }
             Form::Check(checked, fault) => Form::Check(checked.map(|operand| moved[operand.0]), *fault),
             Form::Apply(op, _) => Form::Apply(*op, operands.collect()),
+            Form::Steps(steps) => {
+                let (run, operands) = (steps.run.substitute(&replace), operands.collect());
+                Form::Steps(Steps { run, operands, ..**steps }.into())
+            }
+            Form::Carried(slot, index) => Form::Carried(*slot, index.substitute(&replace)),
+            Form::Neighbour(slot, shift) => Form::Neighbour(moved[slot.0], shift.clone()),
+            Form::Final(steps, slot) => Form::Final(moved[steps.0], *slot),
             Form::Whereabouts(fold) => Form::Whereabouts(moved[fold.0]),
             Form::Fold(Reduction { reducer, axes, .. }) => {
                 Form::Fold(Reduction { reducer: *reducer, axes: loops(axes).into(), operands: operands.collect() })
@@ -66,5 +79,4 @@ fn join(nest: &mut Nest, outer: Axis, inner: Axis, joined: Axis) {
     }
     nest.terms = terms;
     nest.parallel = loops(&nest.parallel);
-    nest.axes[outer.id] = joined;
 }

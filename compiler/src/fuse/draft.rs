@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     frame::{Frame, Renaming},
-    reads::{Instance, Treatment},
+    reads::Instance,
 };
 use crate::{
     graph::Id,
@@ -78,12 +78,7 @@ impl Draft {
     /// Takes over the work of another draft, in a frame that [`Frame::merged`] made for the two.
     pub fn absorb(&mut self, mut other: Draft, frame: Frame, renaming: &Renaming) {
         other.roots.iter_mut().for_each(|root| renaming.coordinates(&mut root.at));
-        for instance in &mut other.instances {
-            renaming.coordinates(&mut instance.at);
-            if let Treatment::Loop(axes) = &mut instance.treatment {
-                axes.iter_mut().for_each(|axis| *axis = renaming.axis(*axis));
-            }
-        }
+        other.instances.iter_mut().for_each(|instance| instance.rename(renaming));
         for (node, requests) in other.wanted {
             for Request { mut at, within } in requests {
                 renaming.coordinates(&mut at);

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::policy::Policy;
-use crate::index::{Axis, AxisSet, Index, MAX_AXES};
+use crate::index::{Axis, AxisSet, Coordinates, Index, MAX_AXES};
 
 /// A draft's axes, and what is settled about their order.
 #[derive(Clone, Debug, Default)]
@@ -28,6 +28,10 @@ pub struct Frame {
     pub is_product: bool,
     /// Whether it is a scatter, which shares its kernel with no other output and no reduction.
     pub is_scatter: bool,
+    /// The axes of loops of steps, and of the reductions inside them. No other loop shares one.
+    pub serial: AxisSet,
+    /// Whether it is a loop over a stencil, which shares its kernel with nothing but cheap producers.
+    pub is_tiled: bool,
     /// Whether it has unrolled a tiny axis.
     pub is_unrolled: bool,
 }
@@ -53,10 +57,30 @@ impl Renaming {
 impl Frame {
     /// An axis of this extent that is not among `taken`. Reusing one lets two loops share their terms.
     pub fn axis_outside(&mut self, taken: AxisSet, extent: usize) -> Axis {
-        self.axes.iter().copied().find(|&axis| axis.extent == extent && !taken.contains(axis)).unwrap_or_else(|| {
-            self.axes.push(Axis { id: self.axes.len(), extent });
-            self.axes[self.axes.len() - 1]
-        })
+        let is_free = |axis: &Axis| axis.extent == extent && !(taken | self.serial).contains(*axis);
+        self.axes.iter().copied().find(is_free).unwrap_or_else(|| self.add_axis(extent))
+    }
+
+    /// A new axis that is walked a point at a time.
+    pub fn add_serial_axis(&mut self, extent: usize) -> Axis {
+        let axis = self.add_axis(extent);
+        self.serial = self.serial | axis;
+        axis
+    }
+
+    /// A new parallel axis for each extent, as coordinates. Where there is none, the coordinate is 0.
+    pub fn add_lanes(&mut self, extents: impl IntoIterator<Item = Option<usize>>) -> Coordinates {
+        let mut lane = |extent: usize| {
+            let axis = self.add_axis(extent);
+            (self.parallel, self.memory_axis) = (self.parallel | axis, Some(axis));
+            axis.into()
+        };
+        extents.into_iter().map(|extent| extent.map_or(Index::from(0), &mut lane)).collect()
+    }
+
+    fn add_axis(&mut self, extent: usize) -> Axis {
+        self.axes.push(Axis { id: self.axes.len(), extent });
+        self.axes[self.axes.len() - 1]
     }
 
     /// Whether so many more axes, one for each reduction's parts and one for its own, would still have ids.
@@ -87,7 +111,8 @@ impl Frame {
         theirs: &[Index],
         policy: &Policy,
     ) -> Option<(Frame, Renaming)> {
-        if self.is_scatter || other.is_scatter || !self.has_room_for(other.axes.len() + other.folds) {
+        let is_closed = |frame: &Frame| frame.is_scatter || frame.is_tiled;
+        if is_closed(self) || is_closed(other) || !self.has_room_for(other.axes.len() + other.folds) {
             return None;
         }
         let mut merged = self.clone();
@@ -123,11 +148,12 @@ impl Frame {
     /// Pairs the axes of `other` with its own, first so that `theirs` become `ours` and then by their extents.
     fn adopt_axes(&mut self, other: &Frame, ours: &[Index], theirs: &[Index]) -> Option<Renaming> {
         let mut paired: SmallVec<[Option<Axis>; 8]> = other.axes.iter().map(|_| None).collect();
-        let mut taken = AxisSet::EMPTY;
+        let mut taken = self.serial;
         for (ours, theirs) in ours.iter().zip(theirs) {
             if let (Some(to), Some(from)) = (ours.axes().only(&self.axes), theirs.axes().only(&other.axes))
                 && to.extent == from.extent
                 && paired[from.id].is_none()
+                && !other.serial.contains(from)
                 && !taken.contains(to)
             {
                 paired[from.id] = Some(to);
@@ -135,7 +161,10 @@ impl Frame {
             }
         }
         let rest = other.axes.iter().zip(paired).map(|(from, to)| {
-            let to = to.unwrap_or_else(|| self.axis_outside(taken, from.extent));
+            let to = match to {
+                None if other.serial.contains(*from) => self.add_serial_axis(from.extent),
+                _ => to.unwrap_or_else(|| self.axis_outside(taken, from.extent)),
+            };
             taken = taken | to;
             to
         });

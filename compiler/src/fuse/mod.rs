@@ -20,6 +20,7 @@ mod draft;
 mod drafts;
 mod frame;
 mod indexing;
+mod loops;
 mod policy;
 mod profile;
 mod reads;
@@ -34,6 +35,7 @@ use crate::{
     target::Machine,
 };
 
+pub use loops::cut_loops;
 pub use routine::Routine;
 
 /// A part of a graph.

@@ -3,7 +3,12 @@
 //! The thresholds are few and coarse, because each one that a length crosses changes the kernels' text and so costs a
 //! build.
 
-use super::profile::{Dimensions, Profile, profile};
+use rustc_hash::FxHashMap;
+
+use super::{
+    loops::{InnerLoop, inner_loops},
+    profile::{Dimensions, Profile, profile},
+};
 use crate::{
     graph::{Axes, Graph, Id, Node, Op},
     kernel::Nest,
@@ -28,6 +33,8 @@ const MIN_PRODUCT_SIDE: usize = 24;
 pub struct Policy<'a> {
     pub graph: &'a Graph,
     pub machine: &'a Machine,
+    /// The loops that run inside kernels.
+    pub loops: FxHashMap<Id, InnerLoop>,
     profiles: Vec<Profile>,
     unrolls: bool,
     /// The length of the largest array that the caller holds.
@@ -40,11 +47,12 @@ impl<'a> Policy<'a> {
         let mut policy = Policy {
             graph,
             machine,
+            loops: inner_loops(graph, machine),
             profiles: Vec::new(),
             unrolls: graph.nodes().any(|(_, node)| node.ty.len() >= UNROLLING_PAYS_FROM),
             largest_given: given.map(|&id| graph[id].ty.len()).max().unwrap_or(0),
         };
-        policy.profiles = profile(graph, passing, |node| policy.is_loop(node));
+        policy.profiles = profile(graph, passing, |node| policy.is_loop(node) || policy.ends_lanes(node));
         policy
     }
 
@@ -190,6 +198,12 @@ impl<'a> Policy<'a> {
         let even = len.div_ceil(parts).min(longest);
         // Round parts waste no lanes and start on a cache line.
         even.next_multiple_of((even / 32).next_power_of_two().min(2048))
+    }
+
+    /// Whether a node is a result of a loop that its readers can run.
+    fn ends_lanes(&self, node: &Node) -> bool {
+        let Op::Output(number, _) = node.op else { return false };
+        self.loops.get(&node.operands[0]).is_some_and(|inner| inner.stencil.is_none() && number < inner.kind.carried)
     }
 
     fn reduced_len(&self, node: &Node) -> usize {

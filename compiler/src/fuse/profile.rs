@@ -57,7 +57,10 @@ pub fn profile(graph: &Graph, passing: &[Passing], loops: impl Fn(&Node) -> bool
                 gathered(node, gather, joined(node, indices))
             }
             Op::View(view) => viewed(node, view, joined(node, operands()), profiles[node.operands[0].index()].literal),
-            Op::Reduce(..) if loops(node) => Profile { follows_fold: true, owns_fold: true, ..stored(node) },
+            Op::Region(_) => Profile { follows_fold: true, ..stored(node) },
+            Op::Reduce(..) | Op::Output(..) if loops(node) => {
+                Profile { follows_fold: true, owns_fold: true, ..stored(node) }
+            }
             Op::Reduce(_, axes) => {
                 let inputs = joined(node, operands());
                 let count = axes.iter().map(|&axis| graph[node.operands[0]].ty.shape[axis] as f64).product::<f64>();

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::scatter;
+use super::{frame::Renaming, loops::Unfolded, scatter};
 use crate::{
     graph::{Graph, Id, Op, Range},
     index::{Axis, Coordinates, Index, Placed, locate, through_view},
@@ -27,6 +27,8 @@ pub enum Treatment {
     Finish,
     /// As the entries of a scatter, whose coordinates are those of its updates.
     Entries,
+    /// As a loop of steps, whose coordinates are those of its lanes.
+    Steps(Box<Unfolded>),
 }
 
 /// An element of an operand.
@@ -38,6 +40,16 @@ pub struct Read {
 }
 
 impl Instance {
+    /// Moves it to another frame.
+    pub fn rename(&mut self, renaming: &Renaming) {
+        renaming.coordinates(&mut self.at);
+        match &mut self.treatment {
+            Treatment::Loop(axes) => axes.iter_mut().for_each(|axis| *axis = renaming.axis(*axis)),
+            Treatment::Steps(run) => run.rename(renaming),
+            _ => {}
+        }
+    }
+
     /// What it reads, in order. An unrolled reduction reads its operands at one position after another.
     pub fn reads(&self, graph: &Graph) -> Vec<Read> {
         let node = &graph[self.node];
@@ -47,6 +59,9 @@ impl Instance {
         };
         match (&node.op, &self.treatment) {
             (_, Treatment::Finish) => Vec::new(),
+            (_, Treatment::Steps(run)) => {
+                run.inputs.iter().map(|(node, at)| Read { node: *node, at: at.clone(), gaps: Vec::new() }).collect()
+            }
             (_, Treatment::Entries) => {
                 scatter::reads(graph, node, &self.at).map(|(node, at)| Read { node, at, gaps: Vec::new() }).into()
             }

@@ -26,7 +26,7 @@ impl Routine {
 
 /// Whether a node is a routine.
 pub fn is_routine(policy: &Policy, id: Id) -> bool {
-    matches!(policy.graph[id].op, Op::Region(_) | Op::Scanner(_) | Op::Sort(_))
+    matches!(policy.graph[id].op, Op::Region(_) | Op::Scanner(_) | Op::Sort(_)) && !policy.loops.contains_key(&id)
 }
 
 /// The routine that has this node as a result, and the number of that result.

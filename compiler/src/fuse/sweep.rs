@@ -1,5 +1,7 @@
 //! The sweep from results to parameters that gives each node its place.
 
+mod loops;
+
 use std::mem;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -38,6 +40,7 @@ pub fn draft_kernels(policy: &Policy, passing: &[Passing]) -> Vec<Draft> {
         wanted_by: vec![SmallVec::new(); graph.nodes().len()],
         routines: FxHashMap::default(),
         taken_by: FxHashMap::default(),
+        endings: FxHashMap::default(),
     };
     graph.nodes().rev().for_each(|(id, _)| sweep.place(id, results.contains(&id)));
     sweep.drafts.into_order()
@@ -52,6 +55,8 @@ struct Sweep<'a> {
     routines: FxHashMap<Id, DraftId>,
     /// For each node, the routines and gathers that take it whole from memory.
     taken_by: FxHashMap<Id, Vec<DraftId>>,
+    /// For each loop that runs in a kernel, the results that the sweep has passed.
+    endings: FxHashMap<Id, Vec<loops::Ending>>,
 }
 
 /// How one draft would compute a node.
@@ -74,7 +79,7 @@ impl Sweep<'_> {
             }
             return;
         }
-        if self.place_routine(id, readers.iter().chain(&takers)) {
+        if self.place_loop(id, &readers, &takers, is_result) || self.place_routine(id, readers.iter().chain(&takers)) {
             return;
         }
         if matches!(op, Op::Scatter(_) | Op::Tabulate(_)) {
@@ -175,7 +180,7 @@ impl Sweep<'_> {
     /// Moves requests for what follows a reduction out to the parallel axes, and narrows those to them if it can.
     fn hoisted(&self, id: Id, mut frame: Frame, requests: &[Request]) -> Inlining {
         let mut requests = requests.to_vec();
-        if self.policy.profile(id).follows_fold && !frame.is_product {
+        if self.policy.profile(id).follows_fold && !frame.is_product && !frame.is_tiled {
             for request in requests.iter_mut().filter(|request| request.axes() != request.within) {
                 let rows = request.axes();
                 if rows.is_subset(frame.parallel) && frame.can_narrow_to(rows, self.policy) {
@@ -218,7 +223,13 @@ impl Sweep<'_> {
             let has_all_rows = is_outermost && first.axes() == frame.parallel;
             has_all_rows || policy.suits_rows(rows, whole.len() as f64, true)
         };
-        are_apart && has_place && !frame.is_product && !frame.is_scatter && frame.has_room_for(whole.rank())
+        let is_in_steps = requests.iter().any(|request| !(request.within & frame.serial).is_empty());
+        are_apart
+            && has_place
+            && !is_in_steps
+            && !frame.is_product
+            && !frame.is_scatter
+            && frame.has_room_for(whole.rank())
     }
 
     /// Whether computing a node in all these places costs less than storing it.
@@ -233,7 +244,7 @@ impl Sweep<'_> {
             let (needed, around) = (frame.volume_of(request.axes()), frame.volume_of(request.within));
             // A scalar is computed once a work-item, and an operand of a product once a tile.
             let reuse = if request.axes().is_empty() || frame.is_product { 64.0 } else { 1.0 };
-            let is_outside_loops = request.axes().is_subset(frame.parallel);
+            let is_outside_loops = request.axes().is_subset(frame.parallel) && !frame.is_tiled;
             (if is_outside_loops { frame.volume_of(frame.parallel) } else { around } / reuse).max(needed)
         });
         self.policy.prefers_recomputing(id, evaluations.sum(), places().count())
@@ -360,6 +371,7 @@ impl Sweep<'_> {
         // Literals are left out, so that they do not count as arguments while the sweep has yet to reach them.
         for read in instance.reads(self.policy.graph) {
             if self.policy.profile(read.node).literal.is_none() {
+                let within = loops::around(&instance, &read.at, within, &draft.frame);
                 draft.want(read.node, Request { at: read.at, within });
                 self.wanted_by[read.node.index()].push(reader);
             }

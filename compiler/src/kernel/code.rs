@@ -99,6 +99,10 @@ pub enum Statement {
     Atomic(Reducer, Access, Expr),
     /// `for (counter = start; counter < end; counter += step)`, unrolled so many times if that is above 1.
     For { counter: Var, start: Expr, end: Expr, step: Expr, unroll: usize, body: Vec<Statement> },
+    /// Statements that repeat until a `Break`.
+    Forever(Vec<Statement>),
+    /// Leaves the innermost loop, which holds no barrier.
+    Break,
     /// Statements that run if a scalar is true. They hold no barrier.
     If(Expr, Vec<Statement>),
     /// Waits for the work-group, and for its writes to local memory.

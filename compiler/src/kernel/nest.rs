@@ -15,7 +15,7 @@ use std::ops;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{Arithmetic, Bins, Reduction};
+use super::{Arithmetic, Bins, Overlap, Reduction, Steps};
 use crate::{
     graph::{DType, Pointwise, Scalar, Site},
     index::{Axis, AxisSet, Index},
@@ -37,6 +37,10 @@ pub struct Nest {
     pub outputs: Vec<Output>,
     /// If it is a scatter, where the value of its one output goes.
     pub bins: Option<Bins>,
+    /// The axes of loops of steps, and of the reductions inside them. Nothing spreads them.
+    pub serial: AxisSet,
+    /// If it is a loop over a stencil, its tiles.
+    pub overlap: Option<Overlap>,
     /// Whether tiny axes were unrolled, so that small strides are part of the kernel's shape and not sizes.
     pub is_unrolled: bool,
     /// Whether its one reduction is like a matrix product, and large enough to be worth tiling.
@@ -107,6 +111,14 @@ pub enum Form {
     Fold(Reduction),
     /// The position that the reduction of this `Fold` ends with.
     Whereabouts(TermId),
+    /// A loop of steps. It has no value of its own.
+    Steps(Box<Steps>),
+    /// The slot of this number before a step, which the index tells from those of other lanes, steps and loops.
+    Carried(usize, Index),
+    /// This `Carried` in the lane that is so far away along each parallel axis.
+    Neighbour(TermId, SmallVec<[i64; 3]>),
+    /// What the slot of this number ends with, in these `Steps`.
+    Final(TermId, usize),
 }
 
 /// The element of a buffer at `start`, plus each of some positions times its stride.
@@ -130,7 +142,8 @@ impl Form {
             Form::Gather(lookup) => &lookup.positions,
             Form::Check(operands, _) => operands,
             Form::Fold(reduction) => &reduction.operands,
-            Form::Whereabouts(fold) => std::slice::from_ref(fold),
+            Form::Steps(steps) => &steps.operands,
+            Form::Whereabouts(only) | Form::Neighbour(only, _) | Form::Final(only, _) => std::slice::from_ref(only),
             _ => &[],
         }
     }
@@ -138,7 +151,8 @@ impl Form {
     /// The index that it is computed from.
     pub fn index(&self) -> Option<&Index> {
         match self {
-            Form::Position(index) | Form::IsZero(index) | Form::Load(_, index) => Some(index),
+            Form::Position(index) | Form::IsZero(index) | Form::Load(_, index) | Form::Carried(_, index) => Some(index),
+            Form::Steps(steps) => Some(&steps.run),
             Form::Gather(lookup) => Some(&lookup.start),
             _ => None,
         }
@@ -158,8 +172,10 @@ impl Terms {
         *self.known.entry((form.clone(), dtype)).or_insert_with(|| {
             let operands = form.operands().iter().map(|operand| self.terms[operand.0].axes);
             let mut axes: AxisSet = operands.chain(form.index().map(Index::axes)).collect();
-            if let Form::Fold(reduction) = &form {
-                axes = axes - AxisSet::of(&reduction.axes);
+            match &form {
+                Form::Fold(reduction) => axes = axes - AxisSet::of(&reduction.axes),
+                Form::Steps(steps) => axes = axes - steps.time,
+                _ => {}
             }
             self.terms.push(Term { form, dtype, axes });
             TermId(self.terms.len() - 1)

@@ -12,7 +12,7 @@ mod user_kernel;
 use crate::{
     emit::Emitter,
     error::Result,
-    fuse::{Fused, Routine, Work, fuse},
+    fuse::{Fused, Routine, Work, cut_loops, fuse},
     graph::{ArrayType, Graph, Op, Region, RegionKind, Site},
     kernel::Kernel,
     lower::choose_methods,
@@ -52,6 +52,7 @@ impl<'a> Planner<'a> {
             machine.max_argument_bytes = machine.max_argument_bytes.min(2040) / 3 * 2;
         }
         let graph = &*choose_methods(graph, &machine);
+        let graph = &*cut_loops(graph, &machine);
         let Fused { work, mut buffers, mut results } = fuse(graph, passing, &machine, &mut self.faults);
         for (number, id) in (passing.len()..).zip(results.split_off(results.len() - stacks)) {
             buffers[id.0].origin = Origin::Row(number);

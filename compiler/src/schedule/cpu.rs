@@ -2,6 +2,7 @@
 
 use super::{
     layout::{Layout, Schedule, Spread, Staging, Walk},
+    steps,
     survey::{LaneCosts, Survey},
     tiling::{self, Product, Transpose},
 };
@@ -47,7 +48,8 @@ fn vectors(nest: &Nest, machine: &Machine, survey: &Survey) -> Schedule {
             (1..=8, ..=64) if is_long => VECTORS_IN_FLIGHT / 2,
             _ => 1,
         };
-        schedule[axis] = Layout::looped(Spread::Lanes(width), copies);
+        schedule[axis] =
+            Layout::looped(Spread::Lanes(width), steps::copies(nest, machine, survey, axis).unwrap_or(copies));
     }
 
     let items = (survey.work() / WORK_PER_ITEM).clamp(1.0, (ITEMS_PER_CORE * machine.compute_units) as f64);

@@ -2,6 +2,7 @@
 
 use super::{
     layout::{Grid, Layout, PACK, Schedule, Side, Spread, Staging, Walk},
+    steps,
     survey::{LaneCosts, Survey},
     tiling::{self, Product, Transpose},
 };
@@ -64,10 +65,11 @@ fn across_points(nest: &Nest, machine: &Machine, survey: &Survey, axis: Axis) ->
     let (mut schedule, size, units) = (Schedule::serial(nest), machine.group_size(), machine.compute_units);
     let points = AxisSet::of(&nest.parallel).volume(&nest.axes) as usize;
     // The last reduction is an outermost one.
-    let reduced = nest.terms.folds().next_back().map(|(_, reduction)| reduction.axes[0]);
+    let reduced = nest.terms.folds().map(|(_, reduction)| reduction.axes[0]).rfind(|&axis| !nest.serial.contains(axis));
     let reduced = nest.split.map(|split| split.axis).or(reduced);
     let has_few_points = reduced.is_some() && (points < 128 * units || axis.extent < 128);
     let copies = if has_few_points { 1 } else { copies_within(survey.body(axis), 4) };
+    let copies = steps::copies(nest, machine, survey, axis).unwrap_or(copies);
 
     let (items, mut across) = (points / copies, axis.extent.div_ceil(copies).next_power_of_two().min(size));
     let down = if reduced.is_some() && items < ITEMS_PER_UNIT * units {

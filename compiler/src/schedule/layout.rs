@@ -30,6 +30,7 @@ impl Schedule {
     pub fn serial(nest: &Nest) -> Schedule {
         let family = match nest.terms.folds().next() {
             _ if nest.split.is_some() => "partial",
+            _ if !nest.serial.is_empty() => "loop",
             Some(_) if nest.outputs.iter().any(|output| !output.inner.is_empty()) => "rows",
             Some(_) => "reduce",
             None => "map",

@@ -16,6 +16,7 @@ mod bins;
 mod cpu;
 mod gpu;
 mod layout;
+mod steps;
 mod survey;
 mod tiling;
 mod writer;
@@ -28,10 +29,11 @@ use crate::{
 
 /// The kernel that computes `nest` on `machine`.
 pub fn schedule(nest: &Nest, buffers: &[Buffer], machine: &Machine) -> Kernel {
-    let schedule = match (&nest.bins, machine.processor) {
-        (Some(bins), _) => bins::choose(nest, bins, machine),
-        (None, Processor::Cpu) => cpu::choose(nest, machine),
-        (None, Processor::Gpu) => gpu::choose(nest, machine),
+    let schedule = match (&nest.bins, &nest.overlap, machine.processor) {
+        (Some(bins), ..) => bins::choose(nest, bins, machine),
+        (_, Some(overlap), _) => steps::overlapping_tiles(nest, machine, overlap),
+        (.., Processor::Cpu) => cpu::choose(nest, machine),
+        (.., Processor::Gpu) => steps::unrolled(nest, gpu::choose(nest, machine)),
     };
     writer::write(nest, buffers, machine, schedule)
 }

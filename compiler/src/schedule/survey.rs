@@ -54,6 +54,9 @@ impl<'a> Survey<'a> {
                 loops.extend(reduction.axes.iter().copied());
                 loops.sort_by_key(|axis| !nest.parallel.contains(axis) && nest.split.is_none_or(|s| s.axis != *axis));
             }
+            if let Form::Steps(steps) = &term.form {
+                loops.push(steps.time);
+            }
             term.form.operands().iter().for_each(|&operand| offer(&mut around, operand, &loops));
         }
         Survey { nest, loops: around.iter().map(|loops| AxisSet::of(loops)).collect(), extents }
@@ -81,7 +84,7 @@ impl<'a> Survey<'a> {
             extents.iter_mut().filter(|axis| axis.extent > 1).for_each(|axis| axis.extent = 4 * costs.width);
         }
         let mut candidates: Vec<_> = (self.nest.axes.iter().copied())
-            .filter(|&axis| extents[axis.id].extent > 1 && Some(axis) != barred)
+            .filter(|&axis| extents[axis.id].extent > 1 && Some(axis) != barred && !self.nest.serial.contains(axis))
             .map(|axis| (axis, self.gain(axis, costs, &extents), self.nested_with(axis)))
             .filter(|(_, _, nested)| !nested.is_empty())
             .collect();

@@ -53,7 +53,9 @@ pub struct Transpose {
 
 /// The nest as a transpose, if it is one.
 pub fn transpose(nest: &Nest) -> Option<Transpose> {
-    let is_map = nest.terms.folds().next().is_none() && nest.outputs.iter().all(|output| output.inner.is_empty());
+    let is_map = nest.terms.folds().next().is_none()
+        && nest.serial.is_empty()
+        && nest.outputs.iter().all(|output| output.inner.is_empty());
     let columns = sides(nest).find(|&axis| is_map && nest.outputs[0].offset.stride(axis) == Some(1))?;
     sides(nest).find_map(|rows| {
         let is_turned = |form: &Form| match form {

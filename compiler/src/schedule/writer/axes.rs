@@ -82,7 +82,7 @@ impl Writer<'_> {
                 Walk::Span(points) => (points, self.body.size(&format!("{name}_span"), points as i64)),
                 _ => (layout.step(), self.step(axis)),
             };
-            let (count, mut own) = (axis.extent.div_ceil(points), number.clone());
+            let (count, mut own) = (nest.written_len(axis).div_ceil(points), number.clone());
             groups *= count;
             if position > 0 {
                 let count = self.body.size(&format!("{name}_groups"), count as i64);
@@ -209,7 +209,7 @@ impl Writer<'_> {
     }
 
     /// Binds an axis to the step that starts at `first`, which is before `end`.
-    fn bind(&mut self, axis: Axis, first: Expr, end: Expr) {
+    pub(super) fn bind(&mut self, axis: Axis, first: Expr, end: Expr) {
         let (layout, name, known) = (self.schedule[axis], letter(axis), self.places.len());
         let pack = if layout.is_packed { PACK } else { 1 };
         for copy in 0..layout.copies {

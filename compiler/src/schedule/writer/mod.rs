@@ -14,6 +14,8 @@ mod interior;
 mod packs;
 mod passes;
 mod runs;
+mod stencil;
+mod steps;
 mod tiles;
 mod values;
 
@@ -59,6 +61,8 @@ struct Writer<'a> {
     /// The terms computed so far, for each open block.
     values: Vec<FxHashMap<(TermId, Point), Expr>>,
     accumulators: FxHashMap<TermId, Accumulator>,
+    /// The state of each loop of steps that has run.
+    registers: FxHashMap<TermId, steps::Registers>,
     /// The terms that are read from a tile and not computed.
     tiles: FxHashMap<TermId, Tile>,
     /// The local arrays through which work-items join their results.
@@ -82,6 +86,7 @@ pub fn write(nest: &Nest, buffers: &[Buffer], machine: &Machine, schedule: Sched
         sides: FxHashMap::default(),
         values: vec![FxHashMap::default()],
         accumulators: FxHashMap::default(),
+        registers: FxHashMap::default(),
         tiles: FxHashMap::default(),
         scratch: FxHashMap::default(),
         flags: BTreeMap::new(),
@@ -93,6 +98,8 @@ pub fn write(nest: &Nest, buffers: &[Buffer], machine: &Machine, schedule: Sched
     writer.fill_tiles(None);
     if nest.bins.is_some() {
         writer.scatter();
+    } else if let Some(overlap) = &nest.overlap {
+        writer.step_tiles(overlap);
     } else {
         let (resets, sinks) = writer.output_sinks();
         writer.run(resets);
@@ -110,6 +117,12 @@ impl Writer<'_> {
         let crossing = nest.crossing_axis().filter(|&axis| !self.bound().contains(axis));
         for (position, output) in nest.outputs.iter().enumerate() {
             let loops = [&nest.parallel[..], &output.inner].concat();
+            // A stack is written by the loop whose steps give its rows.
+            if let Some((id, steps)) = nest.terms.loops().find(|(_, steps)| loops.contains(&steps.time)) {
+                let lanes: Vec<_> = loops.into_iter().filter(|&axis| axis != steps.time).collect();
+                sinks.push(Sink::new(Action::Evaluate, &[id], &lanes));
+                continue;
+            }
             match (&nest.terms[output.value].form, nest.split) {
                 (form, Some(split)) if crossing.is_some() && output.inner.first() == crossing.as_ref() => {
                     // The `Whereabouts` of a reduction is the next output, and accumulates with it.

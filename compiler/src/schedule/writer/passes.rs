@@ -27,6 +27,8 @@ pub enum Action {
     Reset(Range<usize>),
     /// Adds an element to the reduction that these outputs hold.
     AccumulateInMemory(Range<usize>),
+    /// Nothing more than having the operands computed.
+    Evaluate,
     /// Writes the operand into a tile.
     Stash(Tile),
     /// Joins the second operand into the bin that the first names.
@@ -176,6 +178,7 @@ impl Writer<'_> {
             Action::Reset(outputs) => self.reset(&nest.outputs[outputs.clone()], loops),
             Action::AccumulateInMemory(outputs) => self.accumulate_in_memory(&nest.outputs[outputs.clone()], loops),
             Action::Scatter(destination) => self.deliver(destination),
+            Action::Evaluate => {}
             Action::Stash(tile) => self.stash(sink.operands[0], tile),
         }
     }

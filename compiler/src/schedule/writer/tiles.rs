@@ -25,9 +25,9 @@ const WORTH_KEEPING: f64 = 8.0;
 /// An array that holds a term along some of its axes.
 #[derive(Clone)]
 pub struct Tile {
-    memory: Var,
+    pub memory: Var,
     /// Each axis, outermost first, with its point that the array starts at and its stride.
-    axes: Vec<(Axis, Expr, usize)>,
+    pub axes: Vec<(Axis, Expr, usize)>,
 }
 
 /// A term that one pass stashes for the later ones.
@@ -108,7 +108,7 @@ impl Writer<'_> {
 
     /// Writes this step's values of a term into a tile.
     pub(super) fn stash(&mut self, term: TermId, tile: &Tile) {
-        let axes = self.nest.terms[term].axes;
+        let axes = self.nest.terms[term].axes | tile.axes.iter().map(|(axis, ..)| *axis).collect::<AxisSet>();
         let points = self.points(axes);
         let lanes = self.lanes_among(axes).map_or(1, |(_, lanes)| lanes);
         let mut values: Vec<_> = points.iter().map(|point| self.value(term, point).splat(lanes)).collect();
@@ -158,7 +158,7 @@ impl Writer<'_> {
                 Form::Apply(op, operands) => {
                     effort(*op, term.dtype) + operands.iter().map(|id| work[id.0]).sum::<f64>()
                 }
-                Form::Fold(_) | Form::Whereabouts(_) => WORTH_KEEPING,
+                Form::Fold(_) | Form::Whereabouts(_) | Form::Final(..) => WORTH_KEEPING,
                 _ => 1.0,
             };
         }

@@ -31,6 +31,9 @@ impl Writer<'_> {
     /// Computes a term other than a reduction at every point of its axes.
     pub(super) fn compute(&mut self, id: TermId) {
         let term = &self.nest.terms[id];
+        if let Form::Steps(steps) = &term.form {
+            return self.take_steps(id, steps);
+        }
         if self.load_packs(id) {
             return;
         }
@@ -61,7 +64,11 @@ impl Writer<'_> {
                     Expr::apply(*op, &operands.iter().collect::<Vec<_>>())
                 }
                 Form::Whereabouts(fold) => self.final_position(*fold, &point),
-                Form::Fold(_) => unreachable!("a reduction is a pass of its own"),
+                &Form::Final(steps, slot) => self
+                    .final_state(steps, slot, &point)
+                    .splat(self.lanes_among(term.axes).map_or(1, |(_, lanes)| lanes)),
+                Form::Fold(_) | Form::Steps(_) => unreachable!("a loop is written as a whole"),
+                Form::Carried(..) | Form::Neighbour(..) => unreachable!("the state is in registers or in a tile"),
             };
             let value = self.body.named("v", value);
             self.define(id, point, value);

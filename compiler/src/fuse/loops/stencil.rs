@@ -1,0 +1,158 @@
+//! Recognises a stencil from the indices at which a step reads its state, and chooses its tiles.
+//!
+//! It does not matter how the stencil was written. Along each lane, each read must be a fixed distance away, apart
+//! from a few cells at the ends of the axis, where the boundary may bend it.
+
+use super::{InnerLoop, Unfolded};
+use crate::{
+    index::{Axis, Index},
+    kernel::{Overlap, TileSide},
+    target::{Machine, Processor},
+};
+
+/// How far from the ends of an axis a boundary may act.
+const RIM: i64 = 32;
+/// The most steps that one launch takes.
+const MAX_DEPTH: usize = 32;
+/// The memory for a CPU's tiles, which stay in a core's second cache.
+const CACHE_BYTES: usize = 512 << 10;
+/// The work-items that a GPU's tiles are cut for.
+const GROUP: usize = 256;
+/// A last axis up to this long is better unrolled than given lanes.
+const TINY_EXTENT: usize = 4;
+
+/// The tiles of a loop over a stencil.
+pub struct Stencil {
+    /// The most steps that they are worth taking at once.
+    pub depth: usize,
+    /// For each lane, how far a step reaches.
+    radii: Vec<usize>,
+    /// For each lane, the cells of a tile.
+    lens: Vec<usize>,
+    /// What each row of a tile is longer by in memory, so that its rows do not contend for one part of a cache.
+    padding: usize,
+    /// How many tiles keep the device busy, if it pays to make them smaller for that.
+    least_tiles: usize,
+}
+
+/// The values of `index - axis`, each with the shortest way to go as far around the axis, unless they are many.
+pub fn displacements(index: &Index, axis: Axis) -> Option<Vec<(i64, i64)>> {
+    let (distance, len) = (index.clone() - axis, axis.extent as i64);
+    let is_even = len <= 2 * RIM || distance.on(axis, &(RIM..len - RIM)).as_constant().is_some();
+    let ends = (0..len.min(RIM + 1)).chain((len - RIM).max(0)..len);
+    let value =
+        |at: i64| distance.substitute(&|other| if other == axis { at.into() } else { other.into() }).as_constant();
+    let mut values = ends.map(value).collect::<Option<Vec<_>>>()?;
+    values.sort_unstable();
+    values.dedup();
+    is_even.then(|| values.into_iter().map(|value| (value, (value + len / 2).rem_euclid(len) - len / 2)).collect())
+}
+
+impl Stencil {
+    /// The tiles for a loop, if it is a stencil and they pay.
+    pub fn of(inner: &InnerLoop, unfolded: &Unfolded, machine: &Machine) -> Option<Stencil> {
+        let (lanes, carried) = (&inner.lanes, inner.kind.carried);
+        let is_plain = inner.step.results().len() == carried && !inner.kind.reversed && !inner.step.may_fail();
+        let are_grids = (0..carried).all(|number| inner.lanes_of(number).iter().all(Option::is_some));
+        if !is_plain || !are_grids || *lanes.last()? <= TINY_EXTENT || !inner.nested.is_empty() {
+            return None;
+        }
+        let mut radii = vec![0; lanes.len()];
+        for (number, at) in unfolded.state_reads(inner) {
+            for ((index, own), radius) in inner.holder(number, at).iter().zip(&unfolded.lanes).zip(&mut radii) {
+                let reach = displacements(index, own.as_axis()?)?.iter().map(|(_, shift)| shift.abs()).max()?;
+                *radius = (reach as usize).max(*radius);
+            }
+        }
+        let state = inner.step.results().iter().map(|&id| inner.step[id].ty.bytes() as f64);
+        let cell_bytes = (state.sum::<f64>() / inner.volume()).round() as usize;
+        let mut stencil = Stencil::shaped(radii, cell_bytes, machine)?;
+
+        // In units of one step's arithmetic over the grid: a trip to memory, and a launch.
+        let launch = if machine.processor == Processor::Gpu { 1 << 26 } else { 1 << 18 };
+        let traffic = (8.0 * cell_bytes as f64 + f64::from(launch) / inner.volume()) / inner.work;
+        let cost = |depth: usize| Some(stencil.excess(lanes, depth)? * (1.0 + traffic / depth as f64));
+        let costs = (2..=MAX_DEPTH).map_while(|depth| Some((depth, cost(depth)?)));
+        let (depth, least) = costs.min_by(|a, b| a.1.total_cmp(&b.1))?;
+        stencil.depth = depth;
+        (least < 0.8 * (1.0 + traffic)).then_some(stencil)
+    }
+
+    /// The largest tile that fits, longest along the axes where the stencil reaches furthest.
+    fn shaped(radii: Vec<usize>, cell_bytes: usize, machine: &Machine) -> Option<Stencil> {
+        let last = radii.len() - 1;
+        let has_rows = radii[..last].iter().any(|&radius| radius > 0);
+        // A CPU reads memory faster in longer rows.
+        let (bytes, row, preference, padding, least_tiles) = match machine.processor {
+            Processor::Cpu => (CACHE_BYTES, 64, 4, machine.vector_lanes, machine.compute_units),
+            Processor::Gpu if machine.group_size() < GROUP => return None,
+            Processor::Gpu => (machine.local_bytes, if has_rows { 32 } else { GROUP }, 1, 0, 1),
+        };
+        let mut lens = vec![1; radii.len()];
+        lens[last] = row;
+        let mut stencil = Stencil { depth: 0, radii, lens, padding, least_tiles };
+        let fits = |stencil: &Stencil| {
+            let (len, margin) = (stencil.strides()[0], stencil.margin());
+            let is_aside = machine.processor == Processor::Cpu && len * cell_bytes <= bytes * 3 / 5;
+            (is_aside || 2 * (len + margin) * cell_bytes <= bytes) && (has_rows || len <= 4096)
+        };
+        loop {
+            let need = |axis: usize| {
+                (stencil.radii[axis] * if axis == last { preference } else { 1 }) as f64 / stencil.lens[axis] as f64
+            };
+            let axis = (0..=last).max_by(|&a, &b| need(a).total_cmp(&need(b))).filter(|&axis| need(axis) > 0.0)?;
+            stencil.lens[axis] *= 2;
+            if !fits(&stencil) {
+                stencil.lens[axis] /= 2;
+                let fills_group = stencil.lens[..last].iter().all(|&len| len == 1 || len >= GROUP / 32);
+                return (fits(&stencil) && fills_group).then_some(stencil);
+            }
+        }
+    }
+
+    /// The elements of a tile's memory, and then the distance between its cells along each lane.
+    fn strides(&self) -> Vec<usize> {
+        let (last, rest) = self.lens.split_last().expect("a grid has an axis");
+        let outer = rest.iter().rev().scan(last + self.padding, |stride, len| {
+            *stride *= len;
+            Some(*stride)
+        });
+        let mut strides: Vec<_> = [1, last + self.padding].into_iter().chain(outer).collect();
+        strides.reverse();
+        strides
+    }
+
+    /// Spoiled cells read a radius beyond the tile, and idle work-items up to a group's rows.
+    fn margin(&self) -> usize {
+        let reach: usize = self.radii.iter().zip(&self.strides()[1..]).map(|(radius, stride)| radius * stride).sum();
+        (reach + 2 * GROUP).next_multiple_of(16)
+    }
+
+    /// How many cells the tiles compute in a step for each of the grid, unless their halos leave them no core.
+    fn excess(&self, lanes: &[usize], depth: usize) -> Option<f64> {
+        let along = |((&extent, &len), &radius): ((&usize, &usize), &usize)| {
+            let core = len.checked_sub(2 * radius * depth).filter(|&core| core > 0)?.min(extent);
+            Some((core + 2 * radius * depth) as f64 / core as f64)
+        };
+        lanes.iter().zip(&self.lens).zip(&self.radii).map(along).product()
+    }
+
+    /// The tiles that take `steps` over a grid with these axes.
+    pub fn overlap(&self, axes: &[Axis], steps: usize) -> Overlap {
+        let (strides, mut wanted) = (self.strides(), self.least_tiles);
+        let sides = axes.iter().enumerate().map(|(lane, &axis)| {
+            let (len, radius) = (self.lens[lane], self.radii[lane]);
+            let halo = radius * steps;
+            let needed = axis.extent.div_ceil(len - 2 * halo);
+            let affordable = axis.extent / (8 * halo).max(if lane + 1 == axes.len() { 256 } else { 1 });
+            let tiles = needed.next_multiple_of(wanted).min(affordable).max(needed);
+            wanted = if tiles >= wanted { 1 } else { wanted.div_ceil(tiles) };
+            // Rows of whole vectors have no ragged step.
+            let unit = if lane + 1 == axes.len() { self.padding.max(1) } else { 1 };
+            let core = (axis.extent.div_ceil(tiles) + 2 * halo).next_multiple_of(unit) - 2 * halo;
+            let axis = Axis { extent: axis.extent + 2 * halo, ..axis };
+            TileSide { axis, len, stride: strides[lane + 1], radius, halo, core }
+        });
+        Overlap { sides: sides.collect(), len: strides[0], margin: self.margin() }
+    }
+}

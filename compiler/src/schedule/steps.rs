@@ -1,0 +1,62 @@
+//! What loops of steps ask of a schedule.
+
+use super::{
+    layout::{Grid, Layout, Schedule, Side, Spread, Walk},
+    survey::Survey,
+};
+use crate::{
+    index::Axis,
+    kernel::{Nest, Overlap, Term},
+    target::{Machine, Processor},
+};
+
+/// The rows that one of a GPU's work-items steps at once, so that they share what they read of the tile.
+const ROWS_PER_ITEM: usize = 8;
+
+/// How many points of an axis a lane or a work-item should hold at once, if it holds the lanes of a loop.
+pub fn copies(nest: &Nest, machine: &Machine, survey: &Survey, axis: Axis) -> Option<usize> {
+    let loops = nest.terms.loops().filter(|&(id, _)| nest.terms[id].axes.contains(axis));
+    let (slots, body) = loops.map(|(_, steps)| (steps.slots, survey.body(steps.time))).max()?;
+    // A step waits for the one before. A GPU has other work-items to run meanwhile, and a CPU needs other vectors.
+    let wanted = match (machine.processor, slots, body) {
+        (Processor::Cpu, ..=1, ..=8) => 8,
+        (Processor::Cpu, ..=4, ..=96) => 4,
+        (Processor::Cpu, ..=8, ..=192) => 2,
+        _ => 1,
+    };
+    Some(if survey.is_small() || axis.extent < wanted * machine.vector_lanes { 1 } else { wanted })
+}
+
+/// Unrolls short steps on a GPU, where counting them takes a fair part of their time and their loads can overlap.
+pub fn unrolled(nest: &Nest, mut schedule: Schedule) -> Schedule {
+    for (_, steps) in nest.terms.loops() {
+        let body = || nest.terms.iter().filter(|(_, term)| term.axes.contains(steps.time));
+        let holds_loop = |term: &Term| !((term.axes & nest.serial) - steps.time).is_empty();
+        let is_innermost = !body().any(|(_, term)| holds_loop(term));
+        schedule[steps.time].unroll = if is_innermost && body().count() <= 48 { 8 } else { 1 };
+    }
+    schedule
+}
+
+/// A work-group takes a tile of a stencil's grid, with its lanes or the rows of its work-items along the last axis.
+pub fn overlapping_tiles(nest: &Nest, machine: &Machine, overlap: &Overlap) -> Schedule {
+    let mut schedule = Schedule { family: "stencil", ..Schedule::serial(nest) };
+    for side in &overlap.sides {
+        schedule[side.axis] = Layout { walk: Walk::Span(side.core), ..Layout::looped(Spread::Serial, 1) };
+    }
+    let (last, others) = overlap.sides.split_last().expect("a grid has an axis");
+    if machine.processor == Processor::Cpu {
+        schedule[last.axis].spread = Spread::Lanes(machine.vector_lanes);
+        return schedule;
+    }
+    let (size, rows) = (machine.group_size(), others.iter().rfind(|side| side.len > 1));
+    schedule.grid = Grid::fixed(size, last.len.min(size));
+    schedule[last.axis].spread = Spread::Threads(schedule.grid, Side::Across);
+    if let Some(rows) = rows {
+        let spread = Spread::Threads(schedule.grid, Side::Down);
+        let affordable = (512 / nest.terms.iter().len() + 1).next_power_of_two().div_ceil(2);
+        let copies = (rows.len / spread.width()).min(ROWS_PER_ITEM).min(affordable);
+        schedule[rows.axis] = Layout { spread, copies, adjacent: copies, ..schedule[rows.axis] };
+    }
+    schedule
+}
