@@ -40,6 +40,11 @@ struct Kernels;
 #[doc = include_str!("../../docs/recursion.md")]
 struct Recursion;
 
+/// And that on loops.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/loops.md")]
+struct Loops;
+
 /// A failure is a message for the user.
 pub type Result<T = (), E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 
