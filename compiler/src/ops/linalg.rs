@@ -1,23 +1,20 @@
-//! Small dense linear systems.
+//! Dense linear systems.
 //!
-//! Each is unrolled into one whole-array step a row, in which masks pick the rows and columns. The step's number is a
-//! size, so the steps share their kernels. Derivatives come from the defining equations, not from the steps.
+//! Each is a loop with one whole-array step a row, in which masks pick the rows and columns that change. Derivatives come
+//! from the defining equations, not from the steps.
 
-use ndarray::{Axis, Ix2};
+use ndarray::{Axis, Dimension, Ix2, s};
 
-use super::{DotRank, Extent, arange, concatenate, custom_jvp};
+use super::{DotRank, arange, custom_jvp, fold};
 use crate::{
     graph::Site,
-    trace::{Expr, Expr0, Expr1, Expr2, Float, Input, Mistake, Tracer, inspect, on_behalf_of},
+    trace::{Element, Expr, Expr0, Expr1, Expr2, Float, Input, Mistake, Tracer, inspect, on_behalf_of},
 };
-
-/// The most rows that are unrolled.
-const MAX_ORDER: usize = 8192;
 
 impl<T: Float> Expr2<T> {
     /// The vector or matrix `x` with `self.dot(x) == b`, by pivoted elimination; not finite if `self` is singular.
     ///
-    /// It launches a few kernels for each row, which suits up to a few hundred rows, and many systems under `vmap`.
+    /// It launches a few kernels for each row, and each step passes over the whole matrix.
     #[track_caller]
     pub fn solve<E: DotRank<Ix2>>(self, b: Expr<T, E>) -> Expr<T, E> {
         let site = Site::caller();
@@ -43,7 +40,7 @@ impl<T: Float> Expr2<T> {
 
     /// The lower triangular `l` with `l.dot(l.t()) == self`; it holds NaN unless `self` is positive definite.
     ///
-    /// It factors the mean of `self` and its transpose, so the gradient is symmetric. It suits the sizes that `solve` does.
+    /// It factors the mean of `self` and its transpose, so the gradient is symmetric.
     #[track_caller]
     pub fn cholesky(self) -> Self {
         let site = Site::caller();
@@ -70,10 +67,6 @@ fn order(t: &Tracer, a: &Input) -> Result<usize, Mistake> {
     if rows != columns {
         return Err(t.mistake(format!("`{operation}` needs a square matrix"), format!("on {a}"), &[a]));
     }
-    if rows > MAX_ORDER {
-        let mistake = t.mistake(format!("this matrix is too large for `{operation}`"), format!("on {a}"), &[a]);
-        return Err(mistake.with_hint(format!("it is unrolled, for at most {MAX_ORDER} rows")));
-    }
     Ok(rows)
 }
 
@@ -85,40 +78,30 @@ fn inverse<T: Float>(a: Expr2<T>, solver: fn(Expr2<T>, Expr2<T>) -> Expr2<T>) ->
 /// Solves by LU factors. They depend on `a` alone, so every system with that matrix shares them.
 fn eliminate<T: Float>(a: Expr2<T>, b: Expr2<T>) -> Expr2<T> {
     let (factors, origins) = factor_pivoted(a);
-    let chosen = origins.insert_axis(Axis(1)).eq(arange(a.nrows())).insert_axis(Axis(2));
-    let permuted = chosen.select(b, T::lit(0.0)).sum_axis(Axis(1));
-    substitute(factors, substitute(factors, permuted, Triangle::UnitLower), Triangle::Upper)
+    substitute(factors, substitute(factors, take(b, 0, origins), Triangle::UnitLower), Triangle::Upper)
 }
 
 /// The LU factors of `a` in one matrix, and for each of its rows the row of `a` that it came from.
 fn factor_pivoted<T: Float>(a: Expr2<T>) -> (Expr2<T>, Expr1<i32>) {
-    let n = a.nrows();
-    let (rows, columns) = (row_numbers(n), arange(n + 1));
-    // Row numbers ride in a last column, and are swapped with the rest.
-    let mut m = concatenate(Axis(1), [a, rows.cast()]);
-    for k in 0..n - 1 {
-        let step = number(k);
-        let candidates = arange(n).ge(step).select(m.index_axis(Axis(1), k).abs(), T::lit(-1.0));
-        let is_pivot = rows.eq(candidates.argmax());
-        let pivot = is_pivot.select(m, T::lit(0.0)).sum_axis(Axis(0));
-        let swapped = is_pivot.select(m.index_axis(Axis(0), k), m);
-        let multiples = swapped.narrow(Axis(1), k, 1) / pivot.index_axis(Axis(0), k);
-        let reduced = (columns.gt(step) & columns.lt(number(n))).select(swapped - multiples * pivot, swapped);
-        m = rows.gt(step).select(columns.eq(step).select(multiples, reduced), rows.eq(step).select(pivot, m));
-    }
-    (m.narrow(Axis(1), 0, n), m.index_axis(Axis(1), n).cast())
+    let (numbers, rows) = (arange(a.nrows()), row_numbers(a.nrows()));
+    fold(arange(a.nrows() - 1), (a, numbers), |(m, origins), k| {
+        let best = numbers.ge(k).select(column(m, k).abs(), T::lit(-1.0)).argmax();
+        let swap = numbers.eq(k).select(best, numbers.eq(best).select(k, numbers));
+        let (swapped, pivot): (Expr2<T>, _) = (take(m, 0, swap), row(m, best));
+        let multiples = (entry(m, [swap, swap.full_like(k)]) / entry(m, [best, k])).insert_axis(Axis(1));
+        let reduced = numbers.eq(k).select(multiples, swapped - multiples * pivot);
+        ((rows.gt(k) & numbers.ge(k)).select(reduced, swapped), take(origins, 0, swap))
+    })
 }
 
 fn factor_symmetric<T: Float>(a: Expr2<T>) -> Expr2<T> {
-    let n = a.nrows();
-    let (rows, columns) = (row_numbers(n), arange(n));
-    let factored = (0..n).fold(a, |m, k| {
-        let (step, column) = (number(k), m.index_axis(Axis(1), k));
-        let l = column / column.index_axis(Axis(0), k).sqrt();
-        let rest = columns.gt(step).select(m - l.insert_axis(Axis(1)) * l, m);
-        columns.eq(step).select(l.insert_axis(Axis(1)), rest)
+    let numbers = arange(a.nrows());
+    let factored = fold(numbers, a, |m, k| {
+        let l = column(m, k) / entry(m, [k, k]).sqrt();
+        let rest = numbers.gt(k).select(m - l.insert_axis(Axis(1)) * l, m);
+        numbers.eq(k).select(l.insert_axis(Axis(1)), rest)
     });
-    rows.ge(columns).select(factored, T::lit(0.0))
+    row_numbers(a.nrows()).ge(numbers).select(factored, T::lit(0.0))
 }
 
 /// The part of a matrix that a substitution reads.
@@ -132,14 +115,12 @@ enum Triangle {
 
 /// Solves a triangular system, one unknown a step.
 fn substitute<T: Float>(a: Expr2<T>, b: Expr2<T>, triangle: Triangle) -> Expr2<T> {
-    let n = a.nrows();
-    let rows = row_numbers(n);
-    (0..n).fold(b, |x, count| {
-        let k = if triangle == Triangle::Upper { n - 1 - count } else { count };
-        let (step, column, row) = (number(k), a.narrow(Axis(1), k, 1), x.index_axis(Axis(0), k));
-        let solved = if triangle == Triangle::UnitLower { row } else { row / column.index_axis(Axis(0), k) };
-        let unsolved = if triangle == Triangle::Upper { rows.lt(step) } else { rows.gt(step) };
-        unsolved.select(x - column * solved, rows.eq(step).select(solved, x))
+    let (numbers, rows) = (arange(a.nrows()), row_numbers(a.nrows()));
+    let order = if triangle == Triangle::Upper { numbers.slice(s![..;-1]) } else { numbers };
+    fold(order, b, |x, k| {
+        let solved = if triangle == Triangle::UnitLower { row(x, k) } else { row(x, k) / entry(a, [k, k]) };
+        let unsolved = if triangle == Triangle::Upper { rows.lt(k) } else { rows.gt(k) };
+        unsolved.select(x - column(a, k).insert_axis(Axis(1)) * solved, rows.eq(k).select(solved, x))
     })
 }
 
@@ -148,7 +129,30 @@ fn row_numbers(n: usize) -> Expr2<i32> {
     arange(n).insert_axis(Axis(1))
 }
 
-/// A number that kernels take as an argument.
-fn number(k: usize) -> Expr0<i32> {
-    Extent::from(k).cast()
+// Every position here is in range, so these gathers need no check.
+
+fn row<T: Float>(m: Expr2<T>, k: Expr0<i32>) -> Expr1<T> {
+    take(m, 0, k)
+}
+
+fn column<T: Float>(m: Expr2<T>, k: Expr0<i32>) -> Expr1<T> {
+    take(m, 1, k)
+}
+
+fn take<T: Element, E: Dimension>(
+    x: Expr<T, impl Dimension>,
+    axis: usize,
+    at: Expr<i32, impl Dimension>,
+) -> Expr<T, E> {
+    Expr::record("take", |t| {
+        let (x, at) = (t.input(x.value).id, t.input(at.value).id);
+        Ok(t.builder().take(x, axis, at))
+    })
+}
+
+fn entry<T: Float, D: Dimension>(m: Expr2<T>, at: [Expr<i32, D>; 2]) -> Expr<T, D> {
+    Expr::record("at", |t| {
+        let (m, at) = (t.input(m.value).id, at.map(|position| t.input(position.value).id));
+        Ok(t.builder().at(m, &at))
+    })
 }

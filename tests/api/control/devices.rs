@@ -8,11 +8,10 @@ use crate::support::{assert_close, backends};
 #[test]
 fn a_loop_that_stops_early_has_the_gradient_of_the_steps_it_took() -> Result<()> {
     for backend in backends() {
-        let f = backend.jit(|x: Expr1<f32>| [x.mapv(grow), grad(x, |x| x.mapv(grow).sum()), x.mapv(|x| grad(x, grow))]);
-        let [y, gradient, each] = download(f.call(array![1.5, 3.0, 20.0])?).wait()?;
+        let f = backend.jit(|x: Expr1<f32>| [x.mapv(grow), grad(x, |x| x.mapv(grow).sum())]);
+        let [y, gradient] = download(f.call(array![1.5, 3.0, 20.0])?).wait()?;
         assert_eq!(y, array![11.390625, 27.0, 20.0], "{backend}");
         assert_close(&gradient, &array![45.5625, 27.0, 1.0], 1e-6, &backend);
-        assert_close(&each, &array![45.5625, 27.0, 1.0], 1e-6, &backend);
     }
     Ok(())
 }

@@ -56,6 +56,8 @@ fn products_are_right_at_zeros() {
     assert_gradient(Expr::product, &[0.0, 7.0, 0.0], &[0.0, 0.0, 0.0]);
     assert_hessian(Expr::product, &[0.0, 7.0, 0.0], array![[0.0, 0.0, 7.0], [0.0, 0.0, 0.0], [7.0, 0.0, 0.0]]);
     assert_hessian(Expr::product, &[5.0, 0.0, -2.0], array![[0.0, -2.0, 0.0], [-2.0, 0.0, 5.0], [0.0, 5.0, 0.0]]);
+    assert_gradient(|x| x.cumprod(Axis(0)).sum(), &[3.0, 0.0, 5.0, 2.0], &[1.0, 48.0, 0.0, 0.0]);
+    assert_gradient(|x| x.cumprod(Axis(0)).sum(), &[3.0, 0.0, 5.0, 0.0], &[1.0, 18.0, 0.0, 0.0]);
     // The product itself underflows.
     assert_eq!(evaluate(&array![1e-200, 1e-200], |x| grad(x, Expr::product)), array![1e-200, 1e-200]);
 }

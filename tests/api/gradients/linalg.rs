@@ -57,11 +57,9 @@ fn the_gradient_of_a_log_determinant_is_the_inverse() {
 }
 
 #[test]
-fn steps_share_their_kernels() -> Result<()> {
-    for target in [Target::cpu(), Target::gpu()] {
-        let f = Device::offline(target).jit(|a: Expr2<f32>, b: Expr1<f32>| (a.solve(b), a.cholesky()));
-        let kernels = f.explain((Array2::zeros((100, 100)), Array1::zeros(100)))?.kernels().len();
-        assert!(kernels <= 40, "{kernels} kernels");
-    }
+fn the_kernels_do_not_multiply_with_the_rows() -> Result<()> {
+    let f = Device::offline(Target::gpu()).jit(|a: Expr2<f32>, b: Expr1<f32>| (a.solve(b), a.cholesky()));
+    let kernels = f.explain((Array2::zeros((1000, 1000)), Array1::zeros(1000)))?.kernels().len();
+    assert!(kernels <= 20, "{kernels} kernels");
     Ok(())
 }

@@ -103,5 +103,4 @@ fn linear_algebra_needs_shapes_that_fit() {
     assert_refused(|x| x.broadcast((2, 3)).solve(x), &["`solve` needs a square matrix", "f64[2, 3]"]);
     assert_refused(|x| Expr2::eye(2).solve(x), &["2 rows against 3"]).quotes("Expr2::eye(2).solve(x)");
     assert_refused(|x| x.broadcast((2, 3)).cholesky(), &["`cholesky` needs a square matrix"]);
-    assert_refused(|x| x.sum().broadcast((1 << 20, 1 << 20)).cholesky(), &["too large for `cholesky`"]);
 }
