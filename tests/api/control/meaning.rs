@@ -72,6 +72,16 @@ fn a_mapped_fold_may_take_its_rows_its_state_or_neither_from_the_map() {
 }
 
 #[test]
+fn a_count_may_be_computed_and_may_depend_on_the_row() {
+    let f = |x: Expr0<f64>, counts: Expr1<u8>| {
+        let power = |x: Expr0<f64>, count: Expr0<u8>| iterate(count, scalar(1.0), |y| y * x);
+        let slopes = vmap(counts, |count| grad(x, |x| power(x, count)));
+        (vmap(counts, |count| power(x, count)), slopes, power(x, counts.max()))
+    };
+    assert_eq!(on_host(f, (2.0, array![0, 3, 1])), (array![1.0, 8.0, 2.0], array![0.0, 12.0, 1.0], arr0(8.0)));
+}
+
+#[test]
 fn only_what_runs_can_fault() {
     let f = |table: Expr1<i32>, i: Expr1<i32>| {
         let guarded = |i: Expr0<i32>| cond(i.lt(3), || table.at(i), || scalar(-1));
