@@ -94,8 +94,11 @@ impl<'a> Writer<'a> {
         let per_step = reduction.axes.iter().map(|&axis| self.schedule[axis].copies).product::<usize>() / registers;
         // A tiled product has no registers to spare, and is cut into parts when it is long.
         let is_tiled = !self.schedule.stagings.is_empty();
-        (is_sum && self.nest.terms[fold].dtype.is_float() && !is_tiled && steps > 1 && steps * per_step > BLOCK)
-            .then_some((BLOCK / per_step).max(2))
+        // The parts of a plain sum are blocked at any length, so that all lengths share their text.
+        let is_plain_part = self.nest.crossing_axis().is_none()
+            && self.nest.split.is_some_and(|split| reduction.axes.contains(&split.axis));
+        let is_long = is_plain_part || steps > 1 && steps * per_step > BLOCK;
+        (is_sum && self.nest.terms[fold].dtype.is_float() && !is_tiled && is_long).then_some((BLOCK / per_step).max(2))
     }
 
     /// The sums among these sinks that run in blocks along an axis, and the steps of a block for each.
