@@ -25,6 +25,7 @@ mod oclgrind;
 mod operations;
 mod random;
 mod recursion;
+mod repeatability;
 mod rewriting;
 mod sizes;
 mod stability;

@@ -1,0 +1,30 @@
+//! What races would disturb gives the same bits in every run.
+
+use arraze::{Result, prelude::*};
+
+use crate::support::{assert_identical, schedules};
+
+#[test]
+fn float_scatters_scans_and_histograms_repeat() -> Result<()> {
+    // Terms of very different sizes, so that any other order of addition shows.
+    let x = Array1::from_shape_fn(1_000_000, |i| (i as f32).sin() * 10_f32.powi(i as i32 % 7));
+    let sums = |x: Expr1<f32>| {
+        let position = arange(x.len());
+        let into = |bins: usize| Expr1::zeros(bins).scatter_add((position * 7919).rem_euclid(bins as i32), x);
+        let counts = x.histogram(1024, -1e3, 1e3).cast::<f32>();
+        [into(3), into(1000), into(100_000), x.segment_sum(position / 333, 3004), x.cumsum(Axis(0)), counts]
+    };
+    for backend in schedules() {
+        // Only a real GPU runs work-items in orders that vary, and it is quick.
+        let runs = if backend.device.kind() == DeviceKind::Gpu { 100 } else { 3 };
+        let (sums, x) = (backend.jit(sums), backend.device.upload(&x)?);
+        let first = download(sums.call(&x)?).wait()?;
+        assert!(first.iter().all(|sums| sums.iter().all(|sum| sum.is_finite()) && sums.iter().any(|&sum| sum != 0.0)));
+        for run in 1..runs {
+            for (which, again) in download(sums.call(&x)?).wait()?.iter().enumerate() {
+                assert_identical(again, &first[which], format_args!("result {which} of run {run} under {backend}"));
+            }
+        }
+    }
+    Ok(())
+}
