@@ -7,3 +7,4 @@ mod learning;
 mod mandelbrot;
 mod options;
 mod pagerank;
+mod quadrature;
