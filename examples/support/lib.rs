@@ -25,6 +25,10 @@ struct Guide;
 #[doc = include_str!("../../docs/irregular.md")]
 struct Irregular;
 
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/combinators.md")]
+struct Combinators;
+
 /// And the program in the page on gradients.
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/gradients.md")]

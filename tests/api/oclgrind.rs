@@ -92,3 +92,15 @@ fn scatters_and_recursion_have_no_race() {
         p.agrees("a recursion that outgrows its arena", arange(100).mapv(triangle), EXACT);
     });
 }
+
+#[test]
+fn scans_and_sorts_have_no_race() {
+    assert_is_clean(|p| {
+        let (long, rows) = (numbers(p, 3901), numbers(p, (23, 50)));
+        p.agrees("a scan of several tiles", long.cumsum(Axis(0)), EXACT);
+        p.agrees("scans of rows", rows.cummax(Axis(1)), EXACT);
+        p.agrees("scans of columns", rows.t().cumsum(Axis(0)), EXACT);
+        p.agrees("sorted rows", rows.sort(Axis(1)), EXACT);
+        p.agrees("two radix passes", long.cast::<i16>().argsort(Axis(0)), EXACT);
+    });
+}

@@ -125,9 +125,10 @@ fn the_logistic_loss_is_stable_through_any_view() -> Result<()> {
 #[test]
 fn the_cross_entropy_of_a_naive_softmax_is_stable_in_each_spelling() -> Result<()> {
     type Loss = fn(Expr2<f32>, Expr2<f32>) -> Expr0<f32>;
-    let losses: [Loss; 3] = [
+    let losses: [Loss; 4] = [
         |p, onehot| -(onehot * p.ln()).sum(),
         |p, onehot| -(p * onehot).sum_axis(Axis(1)).ln().sum(),
+        |p, onehot| -p.at([arange(2), onehot.argmax_axis(Axis(1))]).ln().sum(),
         |p, _| -p.index_axis(Axis(1), 1).ln().sum(),
     ];
     let (logits, onehot) = (array![[300.0, -200.0, 0.0], [1e4, 1e4, -1e4]], array![[0.0, 1.0, 0.0], [0.0, 1.0, 0.0]]);

@@ -13,6 +13,7 @@ mod generator;
 mod pointwise;
 mod primitives;
 mod recursion;
+mod scans;
 mod transforms;
 
 use std::{

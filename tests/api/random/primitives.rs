@@ -7,7 +7,7 @@ use ndarray::SliceInfoElem;
 use super::{
     bounds::{Bound, SUM_ULPS, UNKNOWN, magnitude, rounding, settled},
     generator::{Generator, Value, volume},
-    pointwise, transforms,
+    pointwise, scans, transforms,
 };
 use crate::agreement::Bundled;
 
@@ -29,6 +29,7 @@ fn on_any<T: Typed>() -> Weighted<T> {
         (2, pad),
         (2, join),
         (2, update),
+        (1, scans::sort),
     ]
 }
 
@@ -41,6 +42,7 @@ fn on_numbers<T: Typed + Number>() -> Weighted<T> {
             (2, position),
             (4, contract),
             (1, count_up),
+            (2, scans::running_sum),
             (1, transforms::map_rows),
         ],
     ]
@@ -51,6 +53,7 @@ fn on_integers<T: Typed + Integer>() -> Weighted<T> {
     [
         on_numbers(),
         vec![(3, pointwise::bit_operation), (2, pointwise::shift), (1, integer_product), (1, super::recursion::stir)],
+        vec![(1, scans::recurrence)],
     ]
     .concat()
 }
