@@ -5,10 +5,12 @@
 //! Regions are expanded innermost first, so a transformation meets only primitives and has one rule for each. A body is
 //! stabilised before it is differentiated, since no rule could repair the gradient of the naive form afterwards.
 //! Checkpoints and users' rules matter to every derivative around them, so they pass through and are dissolved last.
+//! Loops and branches stay, with their bodies transformed, and `tidy` readies them for the back end.
 //!
 //! Each transformation is one sweep. The only recursion is over the nesting of regions.
 //!
-//! Limits: a formula is not stabilised for a derivative across the edge of a checkpoint or of a user's rule.
+//! Limits: a formula is not stabilised for a derivative across the edge of a checkpoint, a user's rule, a branch or
+//! one step of a loop.
 
 mod algebra;
 mod blame;

@@ -48,7 +48,8 @@ fn every_operation_on_floats_has_a_rule() {
             vec![b.apply(op, &operands[..op.arity()])]
         });
         let x = if op == Pointwise::Acosh { 1.3 } else { 0.9 };
-        let (found, estimate) = (run(&gradient(&f), x), (run(&f, x + 1e-6) - run(&f, x - 1e-6)) / 2e-6);
+        let value = |x: f64| if op == Pointwise::WithSlopeOf { x.cos() } else { run(&f, x) };
+        let (found, estimate) = (run(&gradient(&f), x), (value(x + 1e-6) - value(x - 1e-6)) / 2e-6);
         assert!((found - estimate).abs() < 1e-8, "{}: {found} against {estimate}", op.name());
     }
 }
