@@ -170,7 +170,7 @@ fn a_reduction_of_draws_runs_the_generator_once_a_block_and_stores_none() -> Res
         let mean = Device::offline(target).jit(|seed: Expr0<u64>| Key::new(seed).uniform::<f32, _>(1 << 24).mean());
         let explanation = mean.explain(1)?;
         assert!(explanation.peak_bytes() < 1 << 16, "{explanation}");
-        assert!(!explanation.kernels()[0].source().contains(" ? "), "an element chooses its column:\n{explanation}");
+        assert!(!explanation.kernels()[0].source().contains(" % "), "an element chooses its column:\n{explanation}");
     }
     Ok(())
 }
