@@ -6,7 +6,7 @@ use arraze::{ErrorKind, Result, prelude::*};
 
 use crate::{
     agreement::{EXACT, Inputs, LEVELS, Program, Tolerance::Relative, Trial},
-    support::{backends, schedules},
+    support::{Backend, backends, schedules},
 };
 
 const INF: f32 = f32::INFINITY;
@@ -259,29 +259,33 @@ fn a_buffer_is_not_reused_while_it_is_read() -> Result<()> {
 }
 
 /// Applies `step` so many times by an ordinary loop, then explains, runs and drops the function on a small stack.
-fn unrolled(times: usize, step: fn(Expr1<i32>) -> Expr1<i32>, input: Array1<i32>) -> Array1<i32> {
+fn unrolled(backend: &Backend, times: usize, step: fn(Expr1<i32>) -> Expr1<i32>, input: Array1<i32>) -> Array1<i32> {
+    let function = backend.jit(move |x: Expr1<i32>| (0..times).fold(x, |x, _| step(x)));
     let run = move || {
-        let results = Vec::from_iter(backends().map(|backend| {
-            let function = backend.jit(move |x: Expr1<i32>| (0..times).fold(x, |x, _| step(x)));
-            assert!(!function.explain(&input).unwrap().to_string().is_empty());
-            function.call(&input).unwrap().to_ndarray().unwrap()
-        }));
-        assert!(results.iter().all(|result| *result == results[0]), "{results:?}");
-        results[0].clone()
+        assert!(!function.explain(&input).unwrap().to_string().is_empty());
+        function.call(&input).unwrap().to_ndarray().unwrap()
     };
     thread::Builder::new().stack_size(2 << 20).spawn(run).unwrap().join().unwrap()
 }
 
+/// The backends share the passes that see the whole graph, and those are slow unoptimised, so one takes the full depth.
 #[test]
 fn a_deep_graph_overflows_no_stack() {
-    assert_eq!(unrolled(100_000, |x| 3 * x + 1, array![1, -2]), array![852_764_865, -852_764_866]);
+    let deepest = schedules().next().unwrap_or_else(Backend::host);
+    assert_eq!(unrolled(&deepest, 100_000, |x| 3 * x + 1, array![1, -2]), array![852_764_865, -852_764_866]);
+
+    let expected = array![1_i32, -2].mapv(|x| (0..5000).fold(x, |x, _| x.wrapping_mul(3).wrapping_add(1)));
+    for backend in backends() {
+        assert_eq!(unrolled(&backend, 5000, |x| 3 * x + 1, array![1, -2]), expected, "{backend}");
+    }
 }
 
 #[test]
 fn a_shared_value_is_computed_once() {
-    assert_eq!(unrolled(60, |x| x * x + x, array![1, 3]), array![1_026_978_286, 2_145_165_500]);
-
     let spread = |u: Expr1<i32>| u.at_offset([-1], Boundary::Wrap) + u.at_offset([1], Boundary::Wrap);
-    let u = unrolled(30, spread, Array1::from_shape_fn(64, |i| i32::from(i == 0)));
-    assert_eq!((u[0], u.sum()), (155_117_520, 1 << 30));
+    for backend in backends() {
+        assert_eq!(unrolled(&backend, 60, |x| x * x + x, array![1, 3]), array![1_026_978_286, 2_145_165_500]);
+        let u = unrolled(&backend, 30, spread, Array1::from_shape_fn(64, |i| i32::from(i == 0)));
+        assert_eq!((u[0], u.sum()), (155_117_520, 1 << 30), "{backend}");
+    }
 }
