@@ -76,7 +76,7 @@ fn a_loop_of_no_steps_gives_a_copy_of_a_borrowed_state() -> Result<()> {
 
 #[test]
 fn lanes_stop_alone_and_loops_and_branches_nest() -> Result<()> {
-    let xs = Array2::from_shape_fn((3, LEN), |(i, j)| start()[j] ^ i as i32);
+    let xs = &start() ^ &array![[0], [1], [2]];
     for backend in schedules() {
         let f = backend.jit(|xs: Expr2<i32>, times: Expr1<i32>| {
             let twice = |(x, left): (Expr1<i32>, Expr0<i32>)| (iterate(2, x, mix), left - 1);
