@@ -15,6 +15,7 @@ mod explain;
 mod faults;
 mod gradients;
 mod host_control;
+mod indexing;
 mod irregular;
 mod kernel_loops;
 mod kernels;

@@ -258,14 +258,18 @@ impl Builder<'_> {
         if count == 0 {
             return base;
         }
-        let dtype = position_type(count);
-        let (none, writers) =
-            (self.full(&shape[..1], Scalar::from_f64(dtype, -1.0)), self.positions(&[count], 0, dtype));
-        let last =
-            self.add(Op::Scatter(Scatter { reducer: Reducer::Max, ..Scatter::sum(0) }), &[none, indices, writers]);
-        let is_written = self.apply(Pointwise::Ne, &[last, none]);
+        let (is_written, last) = self.last_entries(indices, shape[0], false);
         let choice = [self.lead(is_written, &shape), self.take(rows, 0, last), base];
         self.apply(Pointwise::Select, &choice)
+    }
+
+    /// For each of so many bins, whether the vector `indices` names it, and where it does so last.
+    pub fn last_entries(&mut self, indices: Id, bins: usize, is_sorted: bool) -> (Id, Id) {
+        let len = self.ty(indices).len();
+        let none = self.full(&[bins], Scalar::from_f64(position_type(len), -1.0));
+        let operands = [none, indices, self.positions(&[len], 0, position_type(len))];
+        let last = self.add(Op::Scatter(Scatter { reducer: Reducer::Max, axis: 0, is_sorted }), &operands);
+        (self.apply(Pointwise::Ne, &[last, none]), last)
     }
 }
 

@@ -244,7 +244,7 @@ impl Joining {
     ///
     /// Whatever does not depend on the elements is computed outside. Each such number becomes one more component, which
     /// the function passes on, so that derivatives and `vmap` need know nothing of captures.
-    fn combiner(&self, t: &mut Tracer, is_mirrored: bool) -> Result<(Body, Vec<Id>), Mistake> {
+    pub(super) fn combiner(&self, t: &mut Tracer, is_mirrored: bool) -> Result<(Body, Vec<Id>), Mistake> {
         let (traced, len) = (&self.closure.body, self.types.len());
         let mut outside: Vec<Option<Id>> = Vec::new();
         for (_, node) in traced.nodes() {

@@ -6,11 +6,15 @@ use super::{
     broadcast::stretch_to_lengths,
     pad::{Outside, shift},
     position::{Positions, checked, listed, out_of_range},
+    scan::Joining,
     shape::{Extent, axis_of, within_limits},
 };
 use crate::{
-    graph::{DType, Fault, Id, Op, PadMode, Pointwise, Scalar, Scatter, position_type},
-    trace::{Element, Expr, Expr1, Float, Input, Integer, Length, Mistake, Number, Operand, Tracer, Value},
+    graph::{
+        Builder, Combiner, DType, Fault, Graph, Id, Node, Op, PadMode, Pointwise, Reducer, Scalar, Scatter, Sort,
+        position_type,
+    },
+    trace::{Element, Expr, Expr0, Expr1, Float, Input, Integer, Length, Mistake, Number, Operand, Tracer, Value},
 };
 
 impl<T: Element, D: Dimension> Expr<T, D> {
@@ -42,6 +46,28 @@ impl<T: Element, D: RemoveAxis> Expr<T, D> {
         Expr::record("scatter", |t| {
             let [base, indices, rows] = operands(t, self.value, indices.value, rows)?;
             Ok(t.builder().overwrite(base, indices, rows))
+        })
+    }
+
+    /// As `scatter`, joining old and new elements with an associative and commutative function.
+    ///
+    /// `a + b`, `a.maximum(b)` and `a.minimum(b)` run as `scatter_add` does. Any other function sorts the indices.
+    #[track_caller]
+    pub fn scatter_with<I: Integer>(
+        self,
+        indices: Expr1<I>,
+        rows: impl Operand<T>,
+        f: impl Fn(Expr0<T>, Expr0<T>) -> Expr0<T>,
+    ) -> Self {
+        let (rows, function) = (Operand::to_value(rows), Joining::of("scatter_with", &self, &T::default(), f));
+        Expr::record("scatter_with", |t| {
+            let operands = operands(t, self.value, indices.value, rows)?;
+            let shape = t.input(self.value).shape;
+            let (body, captured) = function.combiner(t, false).map_err(|mistake| mistake.with_shape(&shape))?;
+            match reducer_of(&body) {
+                Some(reducer) => t.add(Op::Scatter(Scatter { reducer, ..Scatter::sum(0) }), &operands),
+                None => join_runs(t, &Combiner::Function(body), &captured, operands),
+            }
         })
     }
 }
@@ -105,6 +131,47 @@ pub(super) fn operands(t: &mut Tracer, base: Value, indices: Value, rows: Value)
     let lengths = [&indices.lengths()[..], &base.lengths()[1..]].concat();
     let rows = stretch_to_lengths(t, rows, &lengths).map_err(|mistake| mistake.with_shape(&base.shape))?;
     Ok([base.id, checked(t, &base, axis, indices.id), rows])
+}
+
+/// The reducer that a function of two numbers is, if a scatter has it.
+fn reducer_of(function: &Graph) -> Option<Reducer> {
+    let (&[result], &[a, b]) = (function.results(), function.parameters()) else { return None };
+    let Node { op, operands, ty, .. } = &function[result];
+    let joins_both = ty.dtype != DType::Bool && (operands[..] == [a, b] || operands[..] == [b, a]);
+    let is_it = |&reducer: &Reducer| *op == Op::Pointwise(Scatter { reducer, ..Scatter::sum(0) }.join());
+    [Reducer::Sum, Reducer::Max, Reducer::Min].into_iter().find(is_it).filter(|_| joins_both)
+}
+
+/// Sorts the rows by their indices, scans each run of equal ones, and joins its last prefix into the base.
+///
+/// Derivatives and `vmap` follow from those of the scan. The numbers that `combiner` has `captured` go with every row.
+fn join_runs(
+    t: &mut Tracer,
+    combiner: &Combiner,
+    captured: &[Id],
+    [base, indices, rows]: [Id; 3],
+) -> Result<Id, Mistake> {
+    let order = t.add(Op::Sort(Sort { axis: 0, gives_positions: true }), &[indices])?;
+    let b = &mut t.builder();
+    let (shape, len) = (b.ty(base).shape.clone(), b.ty(indices).len());
+    if len == 0 {
+        return Ok(base);
+    }
+    let tuple = |b: &mut Builder, x: Id| -> Vec<Id> {
+        let shape = b.ty(x).shape.clone();
+        [x].into_iter().chain(captured.iter().map(|&number| b.lead(number, &shape))).collect()
+    };
+    let [indices, rows] = [indices, rows].map(|x| b.take(x, 0, order));
+    let previous = b.delay(indices, 0);
+    let (starts, mut components) = (b.apply(Pointwise::Ne, &[previous, indices]), tuple(b, rows));
+    components.push(b.lead(starts, &b.ty(rows).shape.clone()));
+    let prefixes = b.scan(&Combiner::Segmented(combiner.clone().into()), &components, 0)[0];
+
+    let (has_rows, ends) = b.last_entries(indices, shape[0], true);
+    let totals = b.take(prefixes, 0, ends);
+    let [old, new] = [base, totals].map(|x| tuple(b, x));
+    let choice = [b.lead(has_rows, &shape), combiner.apply(b, &old, &new)[0], base];
+    Ok(b.apply(Pointwise::Select, &choice))
 }
 
 fn segment_sum(t: &mut Tracer, rows: Value, segments: Value, count: Extent) -> Result<Id, Mistake> {

@@ -10,6 +10,7 @@
 
 mod bounds;
 mod generator;
+mod indexing;
 mod pointwise;
 mod primitives;
 mod recursion;

@@ -7,7 +7,7 @@ use ndarray::SliceInfoElem;
 use super::{
     bounds::{Bound, SUM_ULPS, UNKNOWN, magnitude, rounding, settled},
     generator::{Generator, Value, volume},
-    pointwise, scans, transforms,
+    indexing, pointwise, scans, transforms,
 };
 use crate::agreement::Bundled;
 
@@ -30,6 +30,8 @@ fn on_any<T: Typed>() -> Weighted<T> {
         (2, join),
         (2, update),
         (1, scans::sort),
+        (2, indexing::gather),
+        (1, indexing::overwrite),
     ]
 }
 
@@ -43,6 +45,7 @@ fn on_numbers<T: Typed + Number>() -> Weighted<T> {
             (4, contract),
             (1, count_up),
             (2, scans::running_sum),
+            (2, indexing::accumulate),
             (1, transforms::map_rows),
         ],
     ]
