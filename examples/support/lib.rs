@@ -34,6 +34,11 @@ struct Combinators;
 #[doc = include_str!("../../docs/gradients.md")]
 struct Gradients;
 
+/// And that on indexing.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/indexing.md")]
+struct Indexing;
+
 /// And that on kernels.
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/kernels.md")]
