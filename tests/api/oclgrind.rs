@@ -87,6 +87,10 @@ fn scatters_and_recursion_have_no_race() {
         p.agrees("counts", bins.bincount(37), EXACT);
         p.agrees("sums in bins", Expr1::zeros(37).scatter_add(bins, x), EXACT);
         p.agrees("segment sums", x.segment_sum(arange(3001) / 100, 31), EXACT);
+        let (rows, few) = (x.slice(s![..3000]).reshape((600, 5)), bins.slice(s![..600]));
+        p.agrees("rows in bins", Expr2::zeros((37, 5)).scatter_add(few, rows), EXACT);
+        p.agrees("rows in segments", rows.segment_sum(arange(600) / 150, 4), EXACT);
+        p.agrees("counts in many bins", (few * 200).bincount(9000), EXACT);
         p.agrees("a gather", x.at(bins), EXACT);
         let triangle = |n| recurse(n, |n: Expr0<i32>, again| cond(n.eq(0), || n, || n + again(n - 1)));
         p.agrees("a recursion that outgrows its arena", arange(100).mapv(triangle), EXACT);

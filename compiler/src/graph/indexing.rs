@@ -230,16 +230,16 @@ impl Builder<'_> {
     ///
     /// It is a binary search, unrolled to a multiple of eight steps so that few lengths change a kernel's text.
     pub fn count_less(&mut self, sorted: Id, values: Id) -> Id {
-        let (mut len, ArrayType { dtype, shape }) = (self.ty(sorted).len(), self.ty(values).clone());
-        let counter = position_type(len);
-        let mut count = self.full(&shape, Scalar::zero(counter));
-        // The answer is from `count` to `count + len`.
-        for _ in 0..(usize::BITS - len.leading_zeros()).next_multiple_of(8) {
-            let step = len.div_ceil(2);
-            len -= step;
-            let (step, one) = (self.size(&shape, counter, step), self.full(&shape, Scalar::one(counter)));
+        let (len, ArrayType { dtype, shape }) = (self.ty(sorted).len(), self.ty(values).clone());
+        // Unsigned, so that a step beyond the end cannot overflow.
+        let counter = if position_type(len) == DType::I32 { DType::U32 } else { DType::U64 };
+        let (mut count, end) = (self.full(&shape, Scalar::zero(counter)), self.size(&shape, counter, len));
+        for bit in (0..(usize::BITS - len.leading_zeros()).next_multiple_of(8)).rev() {
+            let [step, one] = [(1_u64 << bit) as f64, 1.0].map(|number| self.full_like(count, number));
             let further = self.apply(Pointwise::Add, &[count, step]);
+            let further = self.apply(Pointwise::Minimum, &[further, end]);
             let last = self.apply(Pointwise::Sub, &[further, one]);
+            let last = self.cast(last, position_type(len));
             let probe = self.at(sorted, &[last]);
             let reaches = self.apply(Pointwise::Le, &[values, probe]);
             let mut is_less = self.apply(Pointwise::Not, &[reaches]);
@@ -249,7 +249,7 @@ impl Builder<'_> {
             }
             count = self.apply(Pointwise::Select, &[is_less, further, count]);
         }
-        count
+        self.cast(count, position_type(len))
     }
 
     /// `base` with `rows[k]` as row `indices[k]`. The last write to a row wins, and one out of range is dropped.

@@ -3,7 +3,7 @@
 //! A CPU computes entries a vector at a time and joins them one by one, unless a row fills vectors by itself. A GPU's
 //! work-items lie across a row's columns and down the entries.
 
-use super::layout::{Grid, Layout, Schedule, Side, Spread, Walk};
+use super::layout::{Grid, Layout, PACK, Schedule, Side, Spread, Walk};
 use crate::{
     kernel::{Bins, Method, Nest, Team},
     target::{Machine, Processor},
@@ -45,8 +45,11 @@ pub fn choose(nest: &Nest, bins: &Bins, machine: &Machine) -> Schedule {
         Method::Atomic => Layout::resident(down, copies),
         Method::Runs { .. } => Layout { adjacent: copies, ..Layout::resident(down, copies) },
     };
+    let list = schedule[split.axis];
     if let Some(columns) = bins.columns {
         schedule[columns] = Layout::resident(Spread::Threads(schedule.grid, Side::Across), 1);
+    } else if [list.copies, split.axis.extent].iter().all(|len| len.is_multiple_of(PACK)) {
+        schedule[split.axis] = Layout { adjacent: PACK, is_packed: true, ..list };
     }
     schedule
 }

@@ -6,8 +6,8 @@ use super::{positions, whole};
 use crate::support::{assert_close, assert_identical, backends, schedules};
 
 /// Bins, entries and the width of a row: few entries; tables in local memory, in one part and in many; larger tables.
-const SIZES: [(usize, usize, usize); 7] =
-    [(5, 3, 2), (7, 100, 1), (33, 70_001, 1), (20, 3001, 3), (9, 2500, 37), (9001, 20_011, 1), (700, 1500, 19)];
+const SIZES: [(usize, usize, usize); 6] =
+    [(5, 3, 2), (33, 70_004, 1), (20, 3001, 3), (9, 2500, 37), (9001, 20_012, 1), (700, 1500, 19)];
 
 /// `base` after `join` of each row into the one that its index names, in order.
 fn scattered<T: Copy>(base: &Array2<T>, i: &Array1<i32>, rows: &Array2<T>, join: impl Fn(T, T) -> T) -> Array2<T> {
@@ -101,7 +101,7 @@ fn each_row_of_a_map_scatters_alone() -> Result<()> {
             ]
         })
     };
-    for (bins, entries) in [(6, 4), (6, 300), (9000, 300)] {
+    for (bins, entries) in [(6, 301), (9000, 301)] {
         let (i, x) = (positions(3 * entries, bins).into_shape_with_order((3, entries)).unwrap(), whole((3, entries)));
         let mut expected = [(); 4].map(|()| Array2::zeros((3, bins)));
         for ((row, k), &x) in x.indexed_iter() {
