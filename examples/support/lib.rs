@@ -54,6 +54,11 @@ struct Recursion;
 #[doc = include_str!("../../docs/loops.md")]
 struct Loops;
 
+/// And that on stencils.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/stencils.md")]
+struct Stencils;
+
 /// A failure is a message for the user.
 pub type Result<T = (), E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 

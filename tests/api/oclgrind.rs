@@ -108,3 +108,14 @@ fn scans_and_sorts_have_no_race() {
         p.agrees("two radix passes", long.cast::<i16>().argsort(Axis(0)), EXACT);
     });
 }
+
+#[test]
+fn the_steps_of_a_stencil_have_no_race() {
+    assert_is_clean(|p| {
+        let (grid, line) = (numbers(p, (70, 150)).cast::<i32>(), numbers(p, 2500).cast::<i32>());
+        let spread = |u: Expr2<i32>| u.stencil(Boundary::Constant(1), |w| w.at([-1, -1]) + 3 * w.at([1, 1]));
+        p.agrees("tiles of a grid", iterate(2, grid, spread), EXACT);
+        let roll = |x: Expr1<i32>| x.stencil(Boundary::Wrap, |w| w.at([-2]) - w.at([1]));
+        p.agrees("tiles of a line", iterate(3, line, roll), EXACT);
+    });
+}

@@ -77,7 +77,7 @@ fn heat(u: Expr2<f32>) -> Expr2<f32> {
 
 #[test]
 fn a_launch_takes_several_steps() -> Result<()> {
-    [(131, 517), (7, 40)]
+    [(67, 517), (7, 40)]
         .into_iter()
         .try_for_each(|shape| assert_tiled(|u| vec![iterate(23, u, heat)], &noise(shape), 4))
 }

@@ -82,7 +82,7 @@ pub struct Overlap {
     pub sides: Vec<TileSide>,
     /// The elements of one copy of a tile.
     pub len: usize,
-    /// The spare elements at each end of its two copies, which spoiled cells and idle lanes read.
+    /// The spare elements before, between and after its two copies, which spoiled cells and idle lanes read.
     pub margin: usize,
 }
 

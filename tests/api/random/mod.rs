@@ -11,6 +11,7 @@
 mod bounds;
 mod generator;
 mod indexing;
+mod loops;
 mod pointwise;
 mod primitives;
 mod recursion;

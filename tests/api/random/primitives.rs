@@ -56,7 +56,7 @@ fn on_integers<T: Typed + Integer>() -> Weighted<T> {
     [
         on_numbers(),
         vec![(3, pointwise::bit_operation), (2, pointwise::shift), (1, integer_product), (1, super::recursion::stir)],
-        vec![(1, scans::recurrence)],
+        vec![(1, scans::recurrence), (1, super::loops::repeat)],
     ]
     .concat()
 }

@@ -149,7 +149,7 @@ impl InnerLoop {
         let Some(unfolded) = self.unfold(graph, token, &mut frame, &at, ends.collect()) else { return false };
         (self.work, self.size) = (unfolded.work.max(1.0), [unfolded.terms, frame.axes.len()]);
         self.stencil = tiled_for.and_then(|machine| Stencil::of(self, &unfolded, machine));
-        self.stencil.is_some() || unfolded.keeps_to_its_lane(self)
+        unfolded.sees_checks_whole && (self.stencil.is_some() || unfolded.keeps_to_its_lane(self))
     }
 
     /// How many results the loop has.

@@ -15,7 +15,7 @@ const RIM: i64 = 32;
 /// The most steps that one launch takes.
 const MAX_DEPTH: usize = 32;
 /// The memory for a CPU's tiles, which stay in a core's second cache.
-const CACHE_BYTES: usize = 512 << 10;
+const CACHE_BYTES: usize = 600 << 10;
 /// The work-items that a GPU's tiles are cut for.
 const GROUP: usize = 256;
 /// A last axis up to this long is better unrolled than given lanes.
@@ -93,8 +93,7 @@ impl Stencil {
         let mut stencil = Stencil { depth: 0, radii, lens, padding, least_tiles };
         let fits = |stencil: &Stencil| {
             let (len, margin) = (stencil.strides()[0], stencil.margin());
-            let is_aside = machine.processor == Processor::Cpu && len * cell_bytes <= bytes * 3 / 5;
-            (is_aside || 2 * (len + margin) * cell_bytes <= bytes) && (has_rows || len <= 4096)
+            (2 * len + 3 * margin) * cell_bytes <= bytes && (has_rows || len <= 4096)
         };
         loop {
             let need = |axis: usize| {

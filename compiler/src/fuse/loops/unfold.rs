@@ -20,7 +20,7 @@ use crate::{
 
 /// A reduction up to this long is unrolled, so that it can run over the state.
 const MAX_UNROLLED_FOLD: usize = 32;
-/// The most terms in a step, and the most places of one node.
+/// The most terms in a step.
 const MAX_TERMS: usize = 2048;
 /// The most axes that a loop adds to a kernel.
 const MAX_AXES: usize = 24;
@@ -46,6 +46,8 @@ pub struct Unfolded {
     pub work: f64,
     /// How many terms a step has.
     pub terms: usize,
+    /// Whether the lanes between them test every element of each check that they need.
+    pub sees_checks_whole: bool,
 }
 
 /// An element of a loop's result: of its last state, or of the row that each step stacks.
@@ -101,6 +103,7 @@ impl InnerLoop {
             inputs: Vec::new(),
             work: 0.0,
             terms: 0,
+            sees_checks_whole: true,
         };
         let mut unfolding =
             Unfolding { inner: self, frame, room, unfolded, wants: Draft::default(), folded: Vec::new() };
@@ -177,8 +180,9 @@ impl Unfolding<'_> {
             if requests.len().max(self.unfolded.terms) > MAX_TERMS || !requests.iter().all(is_simple) {
                 return None;
             }
+            let is_check = matches!(node.op, Op::Check(_)) && !requests.is_empty();
+            self.unfolded.sees_checks_whole &= !is_check || covers(step, node, &requests);
             match node.op {
-                Op::Check(_) if !requests.is_empty() && !covers(step, node, &requests) => return None,
                 Op::Output(number, _) => {
                     let (token, nested) = (node.operands[0], &inner.nested[&node.operands[0]]);
                     for Request { at, within } in requests {
@@ -220,7 +224,8 @@ impl Unfolding<'_> {
                 }
                 (len as f64, if len > MAX_UNROLLED_FOLD { 1 } else { len })
             }
-            _ => (4.0, 1),
+            Op::Gather(_) => (4.0, 1),
+            _ => (1.0, 1),
         };
         for Request { at, within } in requests {
             self.unfolded.work += work * self.frame.volume_of(within);
@@ -242,6 +247,7 @@ impl Unfolding<'_> {
         let run = nested.unfold(&self.inner.step, token, self.frame, &lanes, ends)?;
         self.unfolded.work += run.work * nested.duration() as f64 * self.frame.volume_of(within);
         self.unfolded.terms += run.terms;
+        self.unfolded.sees_checks_whole &= run.sees_checks_whole;
         let is_apart = run.keeps_to_its_lane(nested);
         self.add(Instance { node: token, at: lanes, treatment: Treatment::Steps(run.into()) }, within);
         is_apart.then_some(())

@@ -53,7 +53,7 @@ impl<'a> Writer<'a> {
         self.wait_for_group();
 
         let count = self.count_steps(steps).expect("a stencil's loop has a length");
-        let copy_after = |steps: Expr| steps.index(IndexOp::And, 1) * overlap.len as i64;
+        let copy_after = |steps: Expr| steps.index(IndexOp::And, 1) * (overlap.len + overlap.margin) as i64;
         self.each_step(steps, Some(count.clone()), |writer, before| {
             let from = writer.body.named("from", copy_after(before.clone()));
             let to = writer.body.named("to", copy_after(&before + 1));
@@ -86,7 +86,11 @@ impl<'a> Writer<'a> {
         let windows = windows.collect();
         let role = if self.machine.processor == Processor::Gpu { Role::Local } else { Role::Private };
         let memory = |&slot: &TermId| {
-            self.body.declare("tile", in_memory(self.nest.terms[slot].dtype), role(2 * (overlap.len + overlap.margin)))
+            self.body.declare(
+                "tile",
+                in_memory(self.nest.terms[slot].dtype),
+                role(2 * overlap.len + 3 * overlap.margin),
+            )
         };
         Tiles { overlap, windows, memories: steps.carried().iter().map(memory).collect() }
     }

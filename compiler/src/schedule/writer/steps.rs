@@ -63,7 +63,8 @@ impl<'a> Writer<'a> {
     /// The most steps of a loop whose operands are computed, if they have a limit. Beside a length, it is an index.
     pub(super) fn count_steps(&mut self, steps: &Steps) -> Option<Expr> {
         let len = steps.is_limited.then(|| self.window(steps.time).end);
-        let count = steps.count().map(|count| self.value(count, &Point::new()));
+        // A count has no lanes, but it may depend on the steps of a loop around this one.
+        let count = steps.count().map(|count| self.value(count, &self.points(self.nest.terms[count].axes)[0]));
         let (Some(len), Some(count)) = (&len, &count) else { return len.or(count) };
         let count =
             count.clone().index(IndexOp::Max, 0).index(IndexOp::Min, Expr::apply(Pointwise::Cast(DType::I64), &[len]));
