@@ -4,7 +4,11 @@
 //! and `$L` for `int` and `long` with the same lanes, and `$N` for their number.
 //! `$P` is `$U` widened as far as C would promote it.
 
-use std::{collections::BTreeMap, fmt, sync::LazyLock};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    fmt,
+    sync::LazyLock,
+};
 
 use rustc_hash::FxHashMap;
 
@@ -51,9 +55,11 @@ impl<'a> Library<'a> {
     /// The name of a function for one type, which the prelude will define.
     pub fn function(&mut self, name: &str, ty: Type) -> String {
         let (position, template) = TEMPLATES[name];
-        if !self.used.contains_key(&(position, ty)) {
-            self.used.insert((position, ty), instantiate(template, ty));
-            mentions(template).for_each(|needed| drop(self.function(needed, ty)));
+        if let Entry::Vacant(entry) = self.used.entry((position, ty)) {
+            entry.insert(instantiate(template, ty));
+            for needed in mentions(template) {
+                self.function(needed, ty);
+            }
         }
         format!("{name}_{}", Spelled(ty))
     }

@@ -40,6 +40,7 @@ pub use routine::Routine;
 
 /// A part of a graph.
 #[derive(Debug)]
+#[allow(clippy::large_enum_variant, reason = "nearly all work is a nest")]
 pub enum Work {
     /// Nodes that make one kernel.
     Nest(Nest),
