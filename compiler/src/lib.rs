@@ -9,6 +9,7 @@
 // Data.
 pub mod automaton;
 pub mod error;
+pub mod file;
 pub mod graph;
 pub mod index;
 pub mod kernel;

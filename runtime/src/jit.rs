@@ -28,23 +28,32 @@ pub struct Jit<S> {
 }
 
 /// [`Traceable`] without its bound on `S`, which would spread to every struct that holds a `Jit`.
-trait Function<S>: Send + Sync {
+pub(crate) trait Function<S>: Send + Sync {
     fn trace(&self, structure: &Structure, types: &[ArrayType], capacities: &[usize], site: Site) -> Result<Traced>;
 }
 
-impl<S: Signature, F: Traceable<S> + Send + Sync> Function<S> for F {
+/// The user's Rust code, as against a file.
+struct Native<F>(F);
+
+impl<S: Signature, F: Traceable<S> + Send + Sync> Function<S> for Native<F> {
     fn trace(&self, structure: &Structure, types: &[ArrayType], capacities: &[usize], site: Site) -> Result<Traced> {
-        trace(self, structure, types, capacities, site)
+        trace(&self.0, structure, types, capacities, site)
     }
 }
 
 impl<S: Signature> Jit<S> {
     pub(crate) fn new(device: Device, function: impl Traceable<S> + Send + Sync + 'static) -> Jit<S> {
+        Jit::of(device, Arc::new(Native(function)), Rewriting::default())
+    }
+
+    pub(crate) fn of(device: Device, function: Arc<dyn Function<S>>, level: Rewriting) -> Jit<S> {
         let machine = device.target().into();
-        Jit {
-            function: Arc::new(function),
-            dispatcher: Dispatcher::new(device, machine, Rewriting::default(), finite::is_requested()),
-        }
+        Jit { function, dispatcher: Dispatcher::new(device, machine, level, finite::is_requested()) }
+    }
+
+    /// The function as it is traced for such arguments, and its level of rewriting.
+    pub(crate) fn traced(&self, structure: &Structure, types: &[ArrayType], site: Site) -> Result<(Traced, Rewriting)> {
+        Ok((self.function.trace(structure, types, &[], site)?, self.dispatcher.level))
     }
 
     /// Enqueues the function and returns its results, which are perhaps still being computed.

@@ -30,7 +30,8 @@ impl Padding {
         }
         let mut shape = bounds.clone();
         for (axis, len) in &self.lengths {
-            shape[*axis] = read_length(len)?;
+            // A function from a file is not trusted to keep its lengths within their bounds.
+            shape[*axis] = read_length(len)?.min(bounds[*axis]);
         }
         Ok(self.shape.get_or_init(|| shape))
     }

@@ -13,6 +13,7 @@ mod errors;
 mod examples;
 mod explain;
 mod faults;
+mod function_files;
 mod gradients;
 mod host_control;
 mod indexing;

@@ -91,7 +91,7 @@ impl<'a> Emitter<'a> {
 }
 
 fn heading(sites: &[Site]) -> String {
-    let line_of = |site: &Site| (site.is_derivative(), site.location().file(), site.location().line());
+    let line_of = |site: &Site| (site.is_derivative(), site.file(), site.line());
     let mut lines = sites.to_vec();
     lines.sort_by_key(line_of);
     lines.dedup_by_key(|site| line_of(site));

@@ -21,7 +21,7 @@ fn with_source(report: &Report) -> Option<String> {
         let style = if number == 0 { LabelStyle::Primary } else { LabelStyle::Secondary };
         match source::quote(*site) {
             Some(quote) => {
-                let name = site.location().file();
+                let name = site.file();
                 let file = names.iter().position(|known| *known == name).unwrap_or_else(|| {
                     names.push(name);
                     files.add(name, quote.text)

@@ -29,11 +29,10 @@ pub(super) struct Quote {
 }
 
 pub(super) fn quote(site: Site) -> Option<Quote> {
-    let location = site.location();
-    let source = cached(location.file())?;
+    let source = site.is_here().then(|| cached(site.file()))??;
     let text = source.source().as_str();
-    let line = source.line_range((), (location.line() as usize).checked_sub(1)?).ok()?;
-    let start = line.start + offset_of_column(&text[line.clone()], location.column() as usize)?;
+    let line = source.line_range((), (site.line() as usize).checked_sub(1)?).ok()?;
+    let start = line.start + offset_of_column(&text[line.clone()], site.column() as usize)?;
     let is_method = text[line.start..start].ends_with('.');
     let span = start..start + expression_len(&text[start..line.end], is_method);
     Some(Quote { text, line, span })

@@ -79,6 +79,8 @@ pub trait Native: bytemuck::NoUninit + Default + PartialOrd + fmt::Debug + Send 
     fn to_word(self) -> u64;
     /// The value that the low bits of `word` spell.
     fn from_word(word: u64) -> Self;
+    /// Appends the values that `bytes` spell in this machine's byte order.
+    fn extend_from_bytes(values: &mut Vec<Self>, bytes: &[u8]);
 }
 
 macro_rules! native {
@@ -90,6 +92,12 @@ macro_rules! native {
             }
             fn from_word(word: u64) -> Self {
                 bytemuck::cast(word as $unsigned)
+            }
+            fn extend_from_bytes(values: &mut Vec<Self>, bytes: &[u8]) {
+                match bytemuck::try_cast_slice(bytes) {
+                    Ok(aligned) => values.extend_from_slice(aligned),
+                    Err(_) => values.extend(bytes.as_chunks().0.iter().map(|&bytes| Self::from_ne_bytes(bytes))),
+                }
             }
         }
     )*};
@@ -104,6 +112,9 @@ impl Native for bool {
     }
     fn from_word(word: u64) -> Self {
         word != 0
+    }
+    fn extend_from_bytes(values: &mut Vec<Self>, bytes: &[u8]) {
+        values.extend(bytes.iter().map(|&byte| byte != 0));
     }
 }
 

@@ -1,6 +1,6 @@
 //! Arrays in host memory whose element type is known only at run time.
 
-use std::{any::Any, fmt, hash, sync::Arc};
+use std::{any::Any, borrow::Cow, fmt, hash, io, sync::Arc};
 
 use ndarray::{ArrayD, arr0};
 
@@ -19,6 +19,21 @@ impl HostArray {
     pub fn new<T: Native>(array: ArrayD<T>) -> HostArray {
         let array = if array.is_standard_layout() { array } else { array.as_standard_layout().into_owned() };
         HostArray { dtype: T::DTYPE, array: Arc::new(array) }
+    }
+
+    /// The array whose elements are `bytes`, little-endian and in row-major order.
+    pub fn from_le_bytes(ty: &ArrayType, bytes: &[u8]) -> io::Result<HostArray> {
+        with_dtype!(ty.dtype, T => {
+            let mut elements = Vec::<T>::new();
+            elements.try_reserve_exact(bytes.len() / size_of::<T>())?;
+            T::extend_from_bytes(&mut elements, &little_endian(bytes, ty.dtype));
+            ArrayD::from_shape_vec(&ty.shape[..], elements).map(HostArray::new).map_err(io::Error::other)
+        })
+    }
+
+    /// Undoes [`HostArray::from_le_bytes`].
+    pub fn le_bytes(&self) -> Cow<'_, [u8]> {
+        little_endian(self.as_bytes(), self.dtype)
     }
 
     /// The elements. `T` must be their type.
@@ -50,6 +65,14 @@ impl HostArray {
     pub fn ty(&self) -> ArrayType {
         ArrayType::new(self.dtype, self.shape())
     }
+}
+
+/// Converts between this machine's byte order and little-endian, either way.
+fn little_endian(bytes: &[u8], dtype: DType) -> Cow<'_, [u8]> {
+    if cfg!(target_endian = "little") {
+        return bytes.into();
+    }
+    bytes.chunks(dtype.bytes()).flat_map(|element| element.iter().rev().copied()).collect()
 }
 
 impl From<Scalar> for HostArray {

@@ -35,7 +35,8 @@ pub use op::{Axes, Contraction, Labels, Op, PadMode, Range, Ranges, Reducer, Vie
 pub use pointwise::{Domain, Pointwise};
 pub use region::{Body, Region, RegionKind, Rule, Scope};
 pub use scan::{Combiner, Scan, Scanner, Sort, along};
-pub use site::Site;
+pub use site::{Site, intern};
+pub(crate) use types::require;
 pub use types::{ArrayType, Broken, MAX_ELEMENTS, MAX_RANK, Shape, check_limits, infer};
 pub use user_kernel::{UserKernel, UserLaunch};
 

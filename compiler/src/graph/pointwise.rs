@@ -46,7 +46,7 @@ macro_rules! pointwise {
             /// Every operation but the casts.
             pub const ALL: &[Pointwise] = &[$(Pointwise::$variant),*];
 
-            /// Its name in printed graphs and in rewrite rules.
+            /// Its name in printed graphs, in rewrite rules and in files, which is why it never changes.
             pub fn name(self) -> &'static str {
                 match self {
                     $(Pointwise::$variant => $name,)*

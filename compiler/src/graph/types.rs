@@ -59,7 +59,7 @@ impl fmt::Display for ArrayType {
 /// The rule that a node breaks.
 pub type Broken = &'static str;
 
-pub(super) fn require(holds: bool, rule: Broken) -> Result<(), Broken> {
+pub(crate) fn require(holds: bool, rule: Broken) -> Result<(), Broken> {
     if holds { Ok(()) } else { Err(rule) }
 }
 

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::{Shape, Site};
+use super::{Graph, Op, RegionKind, Shape, Site};
 
 /// The user's text, and how to group its work-items.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -27,4 +27,17 @@ pub struct UserLaunch {
     pub kernel: UserKernel,
     /// How many work-items there are along each of one to three dimensions.
     pub grid: Shape,
+}
+
+impl Graph {
+    /// The first kernel of the user's that it launches, at any depth.
+    pub fn user_kernel(&self) -> Option<&UserKernel> {
+        self.nodes().find_map(|(_, node)| match &node.op {
+            Op::Region(region) => match &region.kind {
+                RegionKind::Kernel(launch) => Some(&launch.kernel),
+                _ => region.bodies().find_map(|body| body.user_kernel()),
+            },
+            _ => None,
+        })
+    }
 }

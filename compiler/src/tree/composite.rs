@@ -2,7 +2,7 @@
 
 use std::array;
 
-use super::{Arg, Arrays, Differentiable, Flat, Leaf, Names, Parts, Place, Tree, TreeOf};
+use super::{Arg, Arrays, Differentiable, Flat, Leaf, Names, Parts, Place, Tree, TreeOf, Word};
 use crate::{
     graph::{ArrayType, Scalar},
     trace::Value,
@@ -176,7 +176,7 @@ impl<A: Tree> Tree for Vec<A> {
     }
 
     fn name_leaves(names: &mut Names<'_>) {
-        (0..names.tokens.word()).for_each(|index| names.within(index, A::name_leaves));
+        (0..names.word(Word::Length)).for_each(|index| names.within(index, A::name_leaves));
     }
 
     fn outline(flat: &mut Flat<ArrayType>) {

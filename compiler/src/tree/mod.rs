@@ -9,6 +9,7 @@
 mod arg;
 mod arrays;
 mod composite;
+mod names;
 mod signature;
 mod structure;
 
@@ -17,8 +18,9 @@ use ndarray::{Dimension, RemoveAxis};
 pub use arg::{Arg, DeviceData, HostData, HostView, Leaf, flatten};
 pub use arrays::Arrays;
 pub use composite::tree_macro;
+pub use names::{Names, Slot, Word};
 pub use signature::{Param, Signature, Static, Traceable, parameter_names};
-pub use structure::{Flat, Names, Parts, Structure};
+pub use structure::{Flat, Parts, Structure};
 
 use crate::{
     graph::{ArrayType, Scalar},
@@ -85,7 +87,7 @@ impl<T: Element, D: Dimension> Tree for Expr<T, D> {
     }
 
     fn name_leaves(names: &mut Names<'_>) {
-        names.leaf();
+        names.leaf(T::DTYPE, D::NDIM);
     }
 
     fn outline(flat: &mut Flat<ArrayType>) {

@@ -2,7 +2,7 @@
 
 use std::hash::Hash;
 
-use super::{Arg, Flat, Leaf, Names, Parts, Structure, Tree};
+use super::{Arg, Flat, Leaf, Names, Parts, Structure, Tree, Word};
 use crate::trace::Value;
 
 /// A parameter that is a plain value while tracing. Each distinct value is traced anew.
@@ -40,7 +40,7 @@ macro_rules! words {
             }
 
             fn name_arrays(names: &mut Names<'_>) {
-                names.tokens.word();
+                names.word(Word::Number);
             }
         }
 
@@ -65,9 +65,7 @@ impl<T: Clone + Eq + Hash + Send + Sync + 'static> Param for Static<T> {
         Static(parts.tokens.setting::<T>().clone())
     }
 
-    fn name_arrays(names: &mut Names<'_>) {
-        names.tokens.setting::<T>();
-    }
+    fn name_arrays(_: &mut Names<'_>) {}
 }
 
 impl<T: Clone + Eq + Hash + Send + Sync + 'static> Arg<Static<T>> for Static<T> {

@@ -2,7 +2,7 @@
 
 use std::{
     any::Any,
-    fmt::{self, Write},
+    fmt,
     hash::{Hash, Hasher},
     slice,
     sync::Arc,
@@ -24,6 +24,16 @@ enum Token {
 }
 
 impl Structure {
+    /// Its lengths, `usize`s and `bool`s.
+    pub fn words(&self) -> impl Iterator<Item = usize> {
+        self.0.iter().filter_map(|token| if let Token::Word(word) = token { Some(*word) } else { None })
+    }
+
+    /// Whether it holds a `Static`.
+    pub fn has_setting(&self) -> bool {
+        self.words().count() < self.0.len()
+    }
+
     pub(super) fn push_word(&mut self, word: usize) {
         self.0.push(Token::Word(word));
     }
@@ -115,33 +125,5 @@ impl<'a, L> Parts<'a, L> {
 
     pub(super) fn leaf(&mut self) -> L {
         self.leaves.next().expect("there is a leaf for each array of the tree")
-    }
-}
-
-/// The paths to the leaves of a tree, while they are listed.
-pub struct Names<'a> {
-    pub(super) tokens: Tokens<'a>,
-    path: String,
-    found: Vec<String>,
-}
-
-impl<'a> Names<'a> {
-    pub(super) fn collect(structure: &'a Structure, walk: impl FnOnce(&mut Self)) -> Vec<String> {
-        let mut names = Names { tokens: Tokens(structure.0.iter()), path: String::new(), found: Vec::new() };
-        walk(&mut names);
-        names.found
-    }
-
-    /// Lists the leaves of a field or an element.
-    pub fn within(&mut self, step: impl fmt::Display, walk: fn(&mut Names<'_>)) {
-        let len = self.path.len();
-        let separator = if len == 0 { "" } else { "." };
-        write!(self.path, "{separator}{step}").expect("writing to a string succeeds");
-        walk(self);
-        self.path.truncate(len);
-    }
-
-    pub(super) fn leaf(&mut self) {
-        self.found.push(self.path.clone());
     }
 }

@@ -14,15 +14,20 @@
 //! # Ok::<(), arraze::Error>(())
 //! ```
 
+mod function;
 mod npy;
 mod replace;
 mod table;
 
 use std::{fs, io, path::Path};
 
-use arraze_compiler::{error::Report, graph::HostArray};
+use arraze_compiler::{
+    error::Report,
+    graph::{ArrayType, HostArray, Native},
+};
 use ndarray::{Array, Array2, Dimension};
 
+pub use self::function::{load_function, load_function_with_kernels, save_function};
 use self::replace::replace;
 use crate::{Arg, Element, Error, ErrorKind, Expr, Expr2, Number, Result, download};
 
@@ -61,6 +66,17 @@ pub fn load_csv<T: Number>(path: impl AsRef<Path>) -> Result<(Vec<String>, Array
 pub fn save_csv<T: Number>(path: impl AsRef<Path>, names: &[&str], rows: impl Arg<Expr2<T>>) -> Result<()> {
     let (path, rows) = (path.as_ref(), download(rows).wait()?);
     replace(path, |file| table::write(file, names, rows.view())).map_err(failure("write", path))
+}
+
+/// Checks that an array in a file is of the type that was asked for.
+fn check_type<T: Native, D: Dimension>(ArrayType { dtype, shape }: &ArrayType) -> io::Result<()> {
+    if let Some(rank) = D::NDIM.filter(|&rank| rank != shape.len()) {
+        return Err(invalid(format!("its shape is {shape:?}, but an array of rank {rank} was asked for")));
+    }
+    if *dtype != T::DTYPE {
+        return Err(invalid(format!("its elements are {dtype}, but {} was asked for", T::DTYPE)));
+    }
+    Ok(())
 }
 
 /// A fault in a file's contents. [`failure`] adds the file's name.
