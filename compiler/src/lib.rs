@@ -14,6 +14,7 @@ pub mod graph;
 pub mod index;
 pub mod kernel;
 pub mod plan;
+pub mod staged;
 pub mod target;
 
 // Passes.
@@ -26,6 +27,7 @@ pub mod pipeline;
 pub mod planner;
 pub mod rewrite;
 pub mod schedule;
+pub mod split;
 pub mod transform;
 
 // The language that users write, and the pass that turns it into a graph.
