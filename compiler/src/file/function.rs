@@ -4,7 +4,7 @@ use std::io::Result;
 
 use super::{
     decode, encode, malformed,
-    stream::{Field, Reader, Writer, records},
+    stream::{Field, Reader, Writer},
     verify,
 };
 use crate::{
@@ -36,7 +36,7 @@ pub struct Interface {
     pub words: Vec<usize>,
 }
 
-records! {
+crate::records! {
     Function { graph, level, arguments, results, padded_axes }
     Interface { names, words }
 }

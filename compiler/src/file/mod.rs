@@ -25,8 +25,8 @@ mod verify;
 use std::io::{Error, ErrorKind, Result};
 
 pub use function::{Function, Interface};
+pub use stream::{Field, Reader, Writer};
 
-use self::stream::{Field, Reader, Writer};
 use crate::graph::Graph;
 
 const MAGIC: &[u8; 8] = b"\x89ARRAZE\n";
@@ -75,14 +75,16 @@ pub fn unseal(bytes: &[u8]) -> Result<&[u8]> {
     Ok(contents)
 }
 
-fn encode(kind: &str, value: &impl Field) -> Result<Vec<u8>> {
+/// The file for any value, which only a [`decode`] of the same `kind` opens.
+pub fn encode(kind: &str, value: &impl Field) -> Result<Vec<u8>> {
     let mut writer = Writer::default();
     writer.text(kind);
     value.write(&mut writer)?;
     Ok(seal(&writer.bytes))
 }
 
-fn decode<T: Field>(kind: &str, bytes: &[u8]) -> Result<T> {
+/// Undoes [`encode`].
+pub fn decode<T: Field>(kind: &str, bytes: &[u8]) -> Result<T> {
     let mut reader = Reader::new(unseal(bytes)?);
     let found = reader.text()?;
     if found != kind {
@@ -101,6 +103,7 @@ fn malformed(rule: impl std::fmt::Display) -> Error {
     invalid(format!("it is malformed, and breaks the rule: {rule}"))
 }
 
-fn unknown(name: &str) -> Error {
+/// The error for a variant whose name is in no table.
+pub fn unknown(name: &str) -> Error {
     invalid(format!("it uses `{}`, which this release of arraze lacks: upgrade arraze", name.escape_debug()))
 }

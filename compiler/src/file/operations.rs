@@ -3,7 +3,7 @@
 use std::io::Result;
 
 use super::{
-    stream::{Field, Reader, Writer, records, variants},
+    stream::{Field, Reader, Writer},
     unknown,
 };
 use crate::{
@@ -16,7 +16,7 @@ use crate::{
     with_dtype,
 };
 
-variants! {
+crate::variants! {
     Op {
         "parameter" Parameter(number),
         "literal" Literal(value),
@@ -72,7 +72,7 @@ variants! {
     Rewriting { "exact" Exact, "stable" Stable, "fast" Fast, }
 }
 
-records! {
+crate::records! {
     Range { start, len, step }
     Scatter { reducer, axis, is_sorted }
     Fault { message, label, note }

@@ -20,23 +20,25 @@ const MAX_DEPTH: usize = 128;
 
 /// What can be part of a file.
 pub trait Field: Sized {
+    /// Appends it.
     fn write(&self, writer: &mut Writer) -> Result<()>;
+    /// Undoes [`Field::write`].
     fn read(reader: &mut Reader) -> Result<Self>;
 }
 
 /// The contents so far, and the position of each shared value in them.
 #[derive(Default)]
 pub struct Writer {
-    pub bytes: Vec<u8>,
+    pub(super) bytes: Vec<u8>,
     texts: FxHashMap<String, usize>,
-    pub sites: FxHashMap<Site, usize>,
-    pub constants: FxHashMap<HostArray, usize>,
-    pub combiners: FxHashMap<Body, usize>,
+    pub(super) sites: FxHashMap<Site, usize>,
+    pub(super) constants: FxHashMap<HostArray, usize>,
+    pub(super) combiners: FxHashMap<Body, usize>,
     depth: usize,
 }
 
 impl Writer {
-    pub fn number(&mut self, mut number: u64) {
+    pub(super) fn number(&mut self, mut number: u64) {
         while number >= 0x80 {
             self.bytes.push(number as u8 | 0x80);
             number >>= 7;
@@ -44,6 +46,7 @@ impl Writer {
         self.bytes.push(number as u8);
     }
 
+    /// Appends a text.
     pub fn text(&mut self, text: &str) {
         let known = self.texts.get(text).copied();
         self.number(known.unwrap_or(0) as u64);
@@ -54,13 +57,13 @@ impl Writer {
         }
     }
 
-    pub fn list<T: Field>(&mut self, items: &[T]) -> Result<()> {
+    pub(super) fn list<T: Field>(&mut self, items: &[T]) -> Result<()> {
         self.number(items.len() as u64);
         items.iter().try_for_each(|item| item.write(self))
     }
 
     /// Refers to `value` if `table` has it, and otherwise has `define` write it.
-    pub fn shared<T: Clone + Eq + Hash>(
+    pub(super) fn shared<T: Clone + Eq + Hash>(
         &mut self,
         table: fn(&mut Writer) -> &mut FxHashMap<T, usize>,
         value: &T,
@@ -77,7 +80,7 @@ impl Writer {
     }
 
     /// Writes a value that may hold another of its kind.
-    pub fn nested(&mut self, write: impl FnOnce(&mut Writer) -> Result<()>) -> Result<()> {
+    pub(super) fn nested(&mut self, write: impl FnOnce(&mut Writer) -> Result<()>) -> Result<()> {
         self.depth = deeper(self.depth)?;
         write(self).inspect(|()| self.depth -= 1)
     }
@@ -88,30 +91,31 @@ impl Writer {
 pub struct Reader<'a> {
     rest: &'a [u8],
     texts: Vec<&'a str>,
-    pub sites: Vec<Site>,
-    pub constants: Vec<HostArray>,
-    pub combiners: Vec<Body>,
+    pub(super) sites: Vec<Site>,
+    pub(super) constants: Vec<HostArray>,
+    pub(super) combiners: Vec<Body>,
     depth: usize,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(contents: &'a [u8]) -> Reader<'a> {
+    pub(super) fn new(contents: &'a [u8]) -> Reader<'a> {
         Reader { rest: contents, ..Reader::default() }
     }
 
-    pub fn remaining(&self) -> usize {
+    pub(super) fn remaining(&self) -> usize {
         self.rest.len()
     }
 
+    /// The next value.
     pub fn get<T: Field>(&mut self) -> Result<T> {
         T::read(self)
     }
 
-    pub fn bytes(&mut self, len: usize) -> Result<&'a [u8]> {
+    pub(super) fn bytes(&mut self, len: usize) -> Result<&'a [u8]> {
         self.rest.split_off(..len).ok_or_else(|| malformed("a value ends before its file does"))
     }
 
-    pub fn number(&mut self) -> Result<u64> {
+    pub(super) fn number(&mut self) -> Result<u64> {
         let mut number = 0_u128;
         for shift in (0..u64::BITS).step_by(7) {
             let byte = self.bytes(1)?[0];
@@ -123,6 +127,7 @@ impl<'a> Reader<'a> {
         Err(malformed("a number has at most 64 bits"))
     }
 
+    /// The next text.
     pub fn text(&mut self) -> Result<&'a str> {
         self.shared(
             |reader| &mut reader.texts,
@@ -134,7 +139,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Undoes [`Writer::shared`].
-    pub fn shared<T: Clone>(
+    pub(super) fn shared<T: Clone>(
         &mut self,
         table: fn(&mut Self) -> &mut Vec<T>,
         define: impl FnOnce(&mut Self) -> Result<T>,
@@ -146,7 +151,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Undoes [`Writer::nested`].
-    pub fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    pub(super) fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.depth = deeper(self.depth)?;
         read(self).inspect(|_| self.depth -= 1)
     }
@@ -255,35 +260,36 @@ macro_rules! pointers {
 pointers! { Box Arc }
 
 /// Stores each struct as its fields, in the order given here.
+#[macro_export]
 macro_rules! records {
     ($($type:ident { $($field:ident),* })*) => {$(
-        impl Field for $type {
-            fn write(&self, writer: &mut Writer) -> Result<()> {
-                $(self.$field.write(writer)?;)*
+        impl $crate::file::Field for $type {
+            fn write(&self, writer: &mut $crate::file::Writer) -> ::std::io::Result<()> {
+                $($crate::file::Field::write(&self.$field, writer)?;)*
                 Ok(())
             }
 
-            fn read(reader: &mut Reader) -> Result<Self> {
+            fn read(reader: &mut $crate::file::Reader) -> ::std::io::Result<Self> {
                 Ok($type { $($field: reader.get()?),* })
             }
         }
     )*};
 }
-pub(super) use records;
 
 /// Stores each enum as a variant's name, then its fields. The variants after `never` are in no optimised graph.
+#[macro_export]
 macro_rules! variants {
     ($($type:ident {
         $($name:literal $variant:ident $(($($item:ident),*))? $({ $($field:ident),* })?,)*
         $(never $($absent:ident)*)?
     })*) => {$(
-        impl Field for $type {
-            fn write(&self, writer: &mut Writer) -> Result<()> {
+        impl $crate::file::Field for $type {
+            fn write(&self, writer: &mut $crate::file::Writer) -> ::std::io::Result<()> {
                 match self {
                     $($type::$variant $(($($item),*))? $({ $($field),* })? => {
                         writer.text($name);
-                        $($($item.write(writer)?;)*)?
-                        $($($field.write(writer)?;)*)?
+                        $($($crate::file::Field::write($item, writer)?;)*)?
+                        $($($crate::file::Field::write($field, writer)?;)*)?
                         Ok(())
                     })*
                     $($($type::$absent { .. } => {
@@ -292,17 +298,16 @@ macro_rules! variants {
                 }
             }
 
-            fn read(reader: &mut Reader) -> Result<Self> {
+            fn read(reader: &mut $crate::file::Reader) -> ::std::io::Result<Self> {
                 match reader.text()? {
                     $($name => {
                         $($(let $item = reader.get()?;)*)?
                         $($(let $field = reader.get()?;)*)?
                         Ok($type::$variant $(($($item),*))? $({ $($field),* })?)
                     })*
-                    other => Err(super::unknown(other)),
+                    other => Err($crate::file::unknown(other)),
                 }
             }
         }
     )*};
 }
-pub(super) use variants;
