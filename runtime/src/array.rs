@@ -16,6 +16,7 @@ use crate::{
     device::{Backend, offline},
     engine::Resident,
     layout::{self, Bytes},
+    residency::{Replicas, can_hold},
     sizing::Padding,
     stats::Held,
 };
@@ -59,6 +60,10 @@ impl<T: Element, D: Dimension> DeviceArray<T, D> {
     /// The device that it was made on. Any other that is given it fetches a copy.
     pub fn device(&self) -> &Device {
         &self.0.device
+    }
+
+    pub(crate) fn stored(&self) -> &Arc<Stored> {
+        &self.0
     }
 }
 
@@ -105,11 +110,13 @@ pub struct Stored {
     /// If it has padding, its real elements are the first in a buffer of this type.
     pub(crate) ty: ArrayType,
     pub(crate) padding: Option<Box<Padding>>,
-    contents: Contents,
+    pub(crate) contents: Contents,
+    pub(crate) replicas: Replicas,
     pub(crate) device: Device,
 }
 
-enum Contents {
+#[derive(Clone)]
+pub(crate) enum Contents {
     /// OpenCL has no buffer of size zero.
     Empty,
     Resident(Resident),
@@ -117,8 +124,14 @@ enum Contents {
     Spoiled(Error),
     Interpreted {
         array: HostArray,
-        _held: Held,
+        _held: Arc<Held>,
     },
+}
+
+impl Contents {
+    pub(crate) fn resident(&self) -> Option<&Resident> {
+        if let Contents::Resident(array) = self { Some(array) } else { None }
+    }
 }
 
 impl DeviceData for Stored {
@@ -128,26 +141,24 @@ impl DeviceData for Stored {
 }
 
 impl Stored {
+    pub(crate) fn new(device: &Device, ty: ArrayType, contents: Contents) -> Arc<Stored> {
+        Arc::new(Stored { ty, padding: None, contents, replicas: Replicas::default(), device: device.clone() })
+    }
+
     /// An array of an OpenCL device, which has a buffer unless it is empty.
     pub(crate) fn in_buffer(device: &Device, ty: ArrayType, buffer: Option<Resident>) -> Arc<Stored> {
-        Arc::new(Stored {
-            ty,
-            padding: None,
-            contents: buffer.map_or(Contents::Empty, Contents::Resident),
-            device: device.clone(),
-        })
+        Stored::new(device, ty, buffer.map_or(Contents::Empty, Contents::Resident))
     }
 
     /// An array of the interpreter.
     pub(crate) fn interpreted(device: &Device, array: HostArray) -> Arc<Stored> {
-        let ty = array.ty();
-        let contents = Contents::Interpreted { array, _held: device.counters().hold(ty.bytes()) };
-        Arc::new(Stored { ty, padding: None, contents, device: device.clone() })
+        let (ty, held) = (array.ty(), device.counters().hold(array.ty().bytes()));
+        Stored::new(device, ty, Contents::Interpreted { array, _held: Arc::new(held) })
     }
 
     /// A result of the interpreter that gives `fault` to whoever reads it, as a device's would.
     pub(crate) fn spoiled(device: &Device, ty: ArrayType, fault: Error) -> Arc<Stored> {
-        Arc::new(Stored { ty, padding: None, contents: Contents::Spoiled(fault), device: device.clone() })
+        Stored::new(device, ty, Contents::Spoiled(fault))
     }
 
     fn shape(&self) -> Result<&Shape> {
@@ -156,11 +167,9 @@ impl Stored {
 
     /// The same array without padding, in the same buffer.
     pub(crate) fn trimmed(self: &Arc<Self>) -> Result<Arc<Stored>> {
-        if self.padding.is_none() {
-            return Ok(self.clone());
-        }
+        let Some(padding) = &self.padding else { return Ok(self.clone()) };
         let ty = ArrayType::new(self.ty.dtype, self.shape()?);
-        Ok(match &self.contents {
+        let trim = || match &self.contents {
             Contents::Interpreted { array, .. } => {
                 let real = with_dtype!(ty.dtype, T => {
                     HostArray::new(layout::shaped(&ty.shape, array.as_slice::<T>()[..ty.len()].to_vec()))
@@ -168,7 +177,8 @@ impl Stored {
                 Stored::interpreted(&self.device, real)
             }
             _ => Stored::in_buffer(&self.device, ty.clone(), self.resident().filter(|_| !ty.is_empty()).cloned()),
-        })
+        };
+        Ok(padding.trimmed.get_or_init(trim).clone())
     }
 
     /// If its lengths were spoiled then so was it, and it takes the fault to whoever is given it.
@@ -181,15 +191,17 @@ impl Stored {
         (array as Arc<dyn Any + Send + Sync>).downcast().expect("no other type is a device array")
     }
 
-    /// `leaf` on `device`: itself if it is there, and otherwise a copy made through the host.
+    /// `leaf` on `device`: itself if it is there, and otherwise a copy.
     pub(crate) fn upload(device: &Device, leaf: Leaf) -> Result<Arc<Stored>> {
-        let ty = leaf.ty();
-        if let Leaf::Device(array) = &leaf
-            && let array = Stored::of(array.clone())
-            && array.device == *device
-        {
-            return Ok(array);
+        match leaf {
+            Leaf::Device(array) => Stored::of(array).on(device),
+            leaf => Stored::through_host(device, leaf),
         }
+    }
+
+    /// A copy of `leaf` on `device`. One that is too large for the device starts out spilled.
+    pub(crate) fn through_host(device: &Device, leaf: Leaf) -> Result<Arc<Stored>> {
+        let ty = leaf.ty();
         match device.backend() {
             Backend::Offline => Err(offline("hold an array")),
             Backend::Interpreter => {
@@ -199,9 +211,13 @@ impl Stored {
             }
             Backend::OpenCl(_) if ty.is_empty() => Ok(Stored::in_buffer(device, ty, None)),
             Backend::OpenCl(engine) => {
+                let take = |bytes: Bytes| match can_hold(engine, ty.bytes()) {
+                    true => engine.upload(bytes),
+                    false => bytes.into_owner().map(Resident::spilled),
+                };
                 let buffer = match leaf {
-                    Leaf::Borrowed(array) => engine.upload(layout::row_major(&*array)?),
-                    leaf => engine.upload(Bytes::from(to_host_array(leaf)?)),
+                    Leaf::Borrowed(array) => take(layout::row_major(&*array)?),
+                    leaf => take(Bytes::from(to_host_array(leaf)?)),
                 };
                 Ok(Stored::in_buffer(device, ty, Some(buffer?)))
             }
@@ -210,7 +226,7 @@ impl Stored {
 
     /// Its buffer, if it has one.
     pub(crate) fn resident(&self) -> Option<&Resident> {
-        if let Contents::Resident(array) = &self.contents { Some(array) } else { None }
+        self.contents.resident()
     }
 
     /// Its elements, which the interpreter holds.

@@ -4,6 +4,7 @@ use std::{fmt, sync::Arc};
 
 use arraze_compiler::{
     error::{Error, ErrorKind, Report, Result},
+    graph::Site,
     target::{Machine, Processor, Target},
     tree::{self, Arg, Signature, Traceable, Tree},
 };
@@ -11,7 +12,9 @@ use arraze_compiler::{
 use crate::{
     Jit, OnDevice, Stats,
     array::{DevicePlace, Stored},
+    budget,
     engine::Engine,
+    opencl::Adapter,
     select::{self, Candidate},
     stats::Counters,
 };
@@ -106,16 +109,35 @@ impl Device {
     }
 
     fn start(candidate: Candidate) -> Result<Device> {
-        let Candidate { adapter, kind, .. } = candidate;
+        Device::on(candidate.adapter, candidate.kind, candidate.address())
+    }
+
+    pub(crate) fn on(adapter: &'static Adapter, kind: DeviceKind, address: String) -> Result<Device> {
         let counters = Arc::<Counters>::default();
         Ok(Device(Arc::new(Shared {
-            address: candidate.address(),
+            address,
             name: adapter.name.clone(),
             kind,
             machine: adapter.machine(kind),
-            backend: Backend::OpenCl(Box::new(Engine::new(adapter, counters.clone())?)),
+            backend: Backend::OpenCl(Box::new(Engine::new(adapter, counters.clone(), budget::initial(adapter)?)?)),
             counters,
         })))
+    }
+
+    /// This CPU as `parts` devices that share no core. An error if it has fewer cores or cannot be divided.
+    ///
+    /// The parts are equal, so a few cores may be left over. Each has a budget, a pool and counters of its own.
+    pub fn split(&self, parts: usize) -> Result<Vec<Device>> {
+        let refusal =
+            |reason| Report::new(ErrorKind::Device, format!("cannot split {self} into {parts} parts: {reason}"));
+        let engine = self.engine().filter(|_| self.kind() == DeviceKind::Cpu);
+        let whole = engine.ok_or_else(|| refusal("only a CPU with an OpenCL driver can be split".into()))?.adapter();
+        let cores = self.compute_units().checked_div(parts).filter(|&cores| cores > 0);
+        let cores = cores.ok_or_else(|| refusal(format!("it can have 1 to {}, a core each", self.compute_units())))?;
+        let adapters = whole.parts(cores).map_err(|cause| refusal(cause.to_string()))?;
+        let open =
+            |(part, number)| Device::on(part, self.kind(), format!("{}, part {number} of {parts}", self.0.address));
+        adapters.iter().zip(1..=parts).map(open).collect()
     }
 
     /// The driver's name for it.
@@ -144,9 +166,13 @@ impl Device {
     }
 
     /// Starts a copy of an array or a tree to this device. It is done with borrowed ndarrays on return.
+    ///
+    /// An array that is larger than the [budget](Device::memory_budget) stays on the host, as if it had spilled.
+    #[track_caller]
     pub fn upload<X: Tree>(&self, arrays: impl Arg<X>) -> Result<OnDevice<X>> {
-        let flat = tree::flatten(arrays);
-        let stored = flat.leaves.into_iter().map(|leaf| Stored::upload(self, leaf)).collect::<Result<Vec<_>>>()?;
+        let (site, flat) = (Site::caller(), tree::flatten(arrays));
+        let stored = flat.leaves.into_iter().map(|leaf| Stored::upload(self, leaf)).collect::<Result<Vec<_>>>();
+        let stored = stored.map_err(|error| error.or_at(site))?;
         Ok(tree::assemble::<X, DevicePlace>(&flat.structure, stored))
     }
 

@@ -1,9 +1,14 @@
 //! Copies to the host that the program does not wait for at once.
 
-use std::{any::Any, fmt};
+use std::{
+    any::Any,
+    fmt, mem,
+    pin::Pin,
+    task::{Context, Poll},
+};
 
 use arraze_compiler::{
-    error::Result,
+    error::{ErrorKind, Report, Result},
     trace::Element,
     tree::{self, Arg, Leaf, Place, Structure, Tree},
     with_dtype,
@@ -11,9 +16,10 @@ use arraze_compiler::{
 use ndarray::{Array, ArrayD, Dimension, arr0};
 
 use crate::{
+    Device,
     array::{Stored, with_rank},
+    engine::Coming,
     layout,
-    opencl::Event,
 };
 
 /// The tree `X` with an [`Array`] for each `Expr`.
@@ -46,8 +52,9 @@ pub fn download<X: Tree>(arrays: impl Arg<X>) -> Download<OnHost<X>> {
 
 /// A copy to the host that is under way. It holds the device's memory only until the copy is done.
 ///
-/// Dropping it waits for the copy.
-#[must_use = "only `wait` gives the arrays"]
+/// Wait for it, poll it with [`is_ready`](Download::is_ready), or `.await` it on any executor. Dropping it abandons the
+/// copy.
+#[must_use = "only `wait` or `.await` gives the arrays"]
 pub struct Download<H> {
     parts: Result<Vec<Part>>,
     structure: Structure,
@@ -57,19 +64,37 @@ pub struct Download<H> {
 impl<H> Download<H> {
     /// Whether `wait` would return at once.
     pub fn is_ready(&self) -> bool {
-        self.parts.iter().flatten().all(|part| match part {
-            Part::Here(_) => true,
-            Part::Coming(copied, _) => copied.is_over(),
-        })
+        self.coming().all(|array| array.is_here(None))
     }
 
     /// Waits for the copy.
-    pub fn wait(self) -> Result<H> {
-        let arrays = self.parts?.into_iter().map(|part| match part {
+    pub fn wait(mut self) -> Result<H> {
+        self.take()
+    }
+
+    fn coming(&self) -> impl Iterator<Item = &Coming<AnyArray>> {
+        self.parts
+            .iter()
+            .flatten()
+            .filter_map(|part| if let Part::Coming(array, _) = part { Some(array) } else { None })
+    }
+
+    fn take(&mut self) -> Result<H> {
+        let taken = Report::new(ErrorKind::Device, "this download has already given its arrays");
+        let arrays = mem::replace(&mut self.parts, Err(taken.into()))?.into_iter().map(|part| match part {
             Part::Here(array) => Ok(array),
-            Part::Coming(_, wait) => wait(),
+            Part::Coming(array, _device) => array.wait(),
         });
         Ok((self.assemble)(&self.structure, arrays.collect::<Result<_>>()?))
+    }
+}
+
+impl<H> Future for Download<H> {
+    type Output = Result<H>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Result<H>> {
+        let is_ready = self.coming().all(|array| array.is_here(Some(context.waker())));
+        if is_ready { Poll::Ready(self.take()) } else { Poll::Pending }
     }
 }
 
@@ -82,7 +107,8 @@ impl<H> fmt::Debug for Download<H> {
 /// One array of a download.
 enum Part {
     Here(AnyArray),
-    Coming(Event, Box<dyn FnOnce() -> Result<AnyArray> + Send + Sync>),
+    /// With its device, which would wait for the copy if it were dropped.
+    Coming(Coming<AnyArray>, Device),
 }
 
 impl Part {
@@ -101,13 +127,10 @@ impl Part {
         let (Some(engine), Some(array)) = (stored.device.engine(), stored.resident()) else {
             return stored.read().map(here);
         };
-        let ((checking, reading), shape) = (engine.start_read::<T>(array, stored.ty.len())?, stored.ty.shape.clone());
+        let shape = stored.ty.shape.clone();
+        let finish = move |elements: Vec<T>| Box::new(layout::shaped(&shape, elements)) as AnyArray;
+        let coming = engine.start_read(array, stored.ty.len(), finish)?;
         stored.device.counters().downloaded_bytes.add(stored.ty.bytes());
-        let copied = reading.event().clone();
-        let wait = move || -> Result<AnyArray> {
-            checking.map_or(Ok(()), |checking| checking.wait())?;
-            Ok(Box::new(layout::shaped(&shape, reading.wait()?)))
-        };
-        Ok(Part::Coming(copied, Box::new(wait)))
+        Ok(Part::Coming(coming, stored.device.clone()))
     }
 }

@@ -67,10 +67,11 @@ impl<S: Signature> Jit<S> {
         let trace = |structure: &_, types: &_, capacities: &_| self.function.trace(structure, types, capacities, site);
         let arguments = tree::flatten(args);
         let results = if self.dispatcher.finite_check {
-            self.call_checked(arguments, &trace)?
+            self.call_checked(arguments, &trace)
         } else {
-            self.dispatcher.call(arguments, &trace)?
+            self.dispatcher.call(arguments, &trace)
         };
+        let results = results.map_err(|error| error.or_at(site))?;
         Ok(tree::assemble::<S::Output, DevicePlace>(&results.structure, results.leaves))
     }
 

@@ -4,7 +4,7 @@
 //! kernels follow its strides. One with gaps is packed. A small one is always copied to row-major order: then the
 //! caller need not wait for the device, and its layout costs no program of its own.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use arraze_compiler::{
     error::{ErrorKind, Report, Result},
@@ -14,12 +14,12 @@ use arraze_compiler::{
     tree::HostData,
     with_dtype,
 };
-use ndarray::{ArrayD, ArrayViewD, Axis};
+use ndarray::{ArrayD, ArrayViewD, Axis, aview1};
 
 use crate::opencl::{Owner, prefer_huge_pages};
 
 /// Copying fewer bytes than this takes less time than waking a thread.
-const SMALL_BYTES: usize = 64 << 10;
+pub const SMALL_BYTES: usize = 64 << 10;
 
 /// Elements in the host's memory.
 pub enum Bytes<'a> {
@@ -35,6 +35,24 @@ impl<'a> Bytes<'a> {
         match self {
             Bytes::Borrowed(bytes) => bytes,
             Bytes::Owned(owner) => (**owner).as_ref(),
+        }
+    }
+
+    /// A range of them, which is owned if they are.
+    pub fn slice(&self, range: Range<usize>) -> Bytes<'a> {
+        match self {
+            Bytes::Borrowed(bytes) => Bytes::Borrowed(&bytes[range]),
+            Bytes::Owned(owner) => Bytes::Owned(Arc::new(Block((owner.clone(), range), |(owner, range)| {
+                &(**owner).as_ref()[range.clone()]
+            }))),
+        }
+    }
+
+    /// The same bytes for keeps, copied if they are borrowed.
+    pub fn into_owner(self) -> Result<Owner> {
+        match self {
+            Bytes::Borrowed(bytes) => Ok(Arc::new(pack(aview1(bytes).into_dyn())?)),
+            Bytes::Owned(owner) => Ok(owner),
         }
     }
 

@@ -18,6 +18,7 @@
 #![deny(unsafe_code)]
 
 mod array;
+mod budget;
 mod cache;
 mod debug;
 mod device;
@@ -30,6 +31,7 @@ mod jit;
 mod layout;
 #[allow(unsafe_code, reason = "it calls the driver")]
 mod opencl;
+mod residency;
 mod select;
 mod sizing;
 mod stats;

@@ -20,6 +20,8 @@ pub type Results = SmallVec<[Arc<Stored>; 8]>;
 pub struct Padding {
     lengths: Vec<(usize, Arc<Stored>)>,
     shape: OnceLock<Shape>,
+    /// The array without its padding, which is what other devices copy.
+    pub trimmed: OnceLock<Arc<Stored>>,
 }
 
 impl Padding {
@@ -56,7 +58,11 @@ pub fn demands(sizing: &Sizing) -> std::ops::Range<usize> {
 pub fn attach_lengths(results: &mut Results, sizing: &Sizing) {
     let mut lengths = results.drain(sizing.padded_axes.len()..demands(sizing).end).collect::<Vec<_>>().into_iter();
     for (result, axes) in results.iter_mut().zip(&sizing.padded_axes).filter(|(_, axes)| !axes.is_empty()) {
-        let padding = Padding { lengths: axes.iter().copied().zip(&mut lengths).collect(), shape: OnceLock::new() };
+        let padding = Padding {
+            lengths: axes.iter().copied().zip(&mut lengths).collect(),
+            shape: OnceLock::new(),
+            trimmed: OnceLock::new(),
+        };
         Arc::get_mut(result).expect("a new result is not shared").padding = Some(Box::new(padding));
     }
 }

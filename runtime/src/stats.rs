@@ -13,10 +13,12 @@ pub struct Stats {
     pub live_bytes: u64,
     /// The most that `live_bytes` has been.
     pub peak_bytes: u64,
-    /// Bytes from the host (used in place too) or from another device; not plain numbers.
+    /// Bytes from the host (used in place too) or another device, spilled ones included; not plain numbers.
     pub uploaded_bytes: u64,
     /// Bytes that the program read back.
     pub downloaded_bytes: u64,
+    /// Bytes moved to the host to keep within the budget.
+    pub spilled_bytes: u64,
     /// Programs built from source by the driver; one found in a cache does not count.
     pub builds: u64,
     /// Kernels launched.
@@ -45,6 +47,7 @@ pub struct Counters {
     peak_bytes: Counter,
     pub uploaded_bytes: Counter,
     pub downloaded_bytes: Counter,
+    pub spilled_bytes: Counter,
     pub builds: Counter,
     pub launches: Counter,
 }
@@ -64,6 +67,7 @@ impl Counters {
             peak_bytes: self.peak_bytes.get(),
             uploaded_bytes: self.uploaded_bytes.get(),
             downloaded_bytes: self.downloaded_bytes.get(),
+            spilled_bytes: self.spilled_bytes.get(),
             builds: self.builds.get(),
             launches: self.launches.get(),
         }
@@ -72,7 +76,8 @@ impl Counters {
     /// Starts again from what is held now.
     pub fn reset(&self) {
         self.peak_bytes.0.store(self.live_bytes.get(), Relaxed);
-        for counter in [&self.uploaded_bytes, &self.downloaded_bytes, &self.builds, &self.launches] {
+        for counter in [&self.uploaded_bytes, &self.downloaded_bytes, &self.spilled_bytes, &self.builds, &self.launches]
+        {
             counter.0.store(0, Relaxed);
         }
     }

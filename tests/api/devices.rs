@@ -129,7 +129,7 @@ fn an_array_of_another_device_is_fetched() -> Result<()> {
         assert_eq!(y.to_ndarray()?, array![3.0, 5.0]);
         assert_eq!(to.upload(&x)?.to_ndarray()?, array![1.0, 2.0]);
         to.upload(&y)?;
-        assert_eq!(to.stats().uploaded_bytes, 16, "`x` came twice, and `y` was there");
+        assert_eq!(to.stats().uploaded_bytes, 8, "`x` came once, and `y` was there");
     }
     Ok(())
 }

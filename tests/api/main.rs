@@ -2,6 +2,7 @@
 
 mod agreement;
 mod benchmark;
+mod budget;
 mod builds;
 mod calls;
 mod cases;
@@ -28,6 +29,7 @@ mod operations;
 mod random;
 mod recursion;
 mod repeatability;
+mod residency;
 mod rewriting;
 mod scans;
 mod sizes;
@@ -36,5 +38,6 @@ mod stability;
 mod stencils;
 mod support;
 mod tables;
+mod transfers;
 mod trees;
 mod user_kernels;

@@ -71,6 +71,13 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
     }
+
+    /// Points a lack of memory at the user's line, unless it already quotes one.
+    #[doc(hidden)]
+    pub fn or_at(self, site: Site) -> Error {
+        let is_unplaced = self.kind() == ErrorKind::OutOfMemory && self.0.labels.is_empty();
+        if is_unplaced { Report::clone(&self.0).with_label(site, "needed here").into() } else { self }
+    }
 }
 
 impl From<Report> for Error {

@@ -19,7 +19,7 @@ pub struct Entry {
     pub _keeps: Option<Box<dyn Send>>,
 }
 
-/// The entries of one in-order queue, oldest first.
+/// Entries, oldest first. Their positions mean something only if they are all of one queue.
 #[derive(Default)]
 pub struct Backlog(Mutex<Entries>);
 
@@ -27,11 +27,22 @@ pub struct Backlog(Mutex<Entries>);
 struct Entries {
     queue: VecDeque<Entry>,
     bytes: usize,
+    /// The queue is known to have done its commands up to this position.
+    passed: u64,
 }
 
 impl Entries {
     fn pop(&mut self) -> Option<Entry> {
         self.queue.pop_front().inspect(|entry| self.bytes -= entry.bytes)
+    }
+
+    fn pop_if_over(&mut self) -> bool {
+        let is_over = self.queue.front().is_some_and(|oldest| oldest.done.is_over());
+        is_over && self.pop().inspect(|entry| self.pass(entry)).is_some()
+    }
+
+    fn pass(&mut self, entry: &Entry) {
+        self.passed = self.passed.max(entry.done.position());
     }
 }
 
@@ -48,22 +59,47 @@ impl Backlog {
             excess.extend(entries.pop());
         }
         drop(entries);
-        // Newest first, so that only one wait sleeps. A failure is told to whoever reads the results.
-        for entry in excess.into_iter().rev() {
-            let _ = entry.done.wait();
-        }
+        // Newest first, so that only one wait sleeps.
+        excess.into_iter().rev().for_each(|entry| self.finish(entry));
+    }
+
+    /// How many entries there are.
+    pub fn len(&self) -> usize {
+        lock(&self.0).queue.len()
+    }
+
+    /// Waits for the oldest entry, if there is any, and lets go of it.
+    pub fn finish_oldest(&self) {
+        let oldest = lock(&self.0).pop();
+        oldest.into_iter().for_each(|entry| self.finish(entry));
+    }
+
+    fn finish(&self, entry: Entry) {
+        // A failure is told to whoever reads the results.
+        let _ = entry.done.wait();
+        lock(&self.0).pass(&entry);
     }
 
     /// Lets go of the memory that finished work kept alive, without waiting.
     pub fn retire(&self) {
         let mut entries = lock(&self.0);
-        while entries.bytes > 0 && entries.queue.front().is_some_and(|oldest| oldest.done.is_over()) {
-            entries.pop();
-        }
+        while entries.bytes > 0 && entries.pop_if_over() {}
     }
 
-    /// Whether nothing was added after `event`.
+    /// The position that the queue has reached by now. This asks the driver, so it is for work that is large anyway.
+    pub fn passed(&self) -> u64 {
+        let mut entries = lock(&self.0);
+        while entries.pop_if_over() {}
+        entries.passed
+    }
+
+    /// The earliest entry's end that follows `position`.
+    pub fn first_after(&self, position: u64) -> Option<Event> {
+        lock(&self.0).queue.iter().map(|entry| &entry.done).find(|done| done.position() >= position).cloned()
+    }
+
+    /// Whether `event` ends the newest entry.
     pub fn ends_with(&self, event: &Event) -> bool {
-        lock(&self.0).queue.back().is_none_or(|newest| newest.done == *event)
+        lock(&self.0).queue.back().is_some_and(|newest| newest.done == *event)
     }
 }

@@ -4,15 +4,15 @@ use std::{mem, sync::Arc};
 
 use arraze_compiler::{
     error::Result,
-    graph::Scalar,
+    graph::{Native, Scalar},
     plan::{Action, Argument, BufferId, Launch, Origin, Procedure, Step, UserStep},
 };
 use smallvec::SmallVec;
 
-use super::{Engine, Executable, Input, pool::Lease, status::Status, user_kernel};
+use super::{Engine, Executable, Input, buffer::Buffer, room::Pins, status::Status, user_kernel};
 use crate::{
-    layout::Bytes,
-    opencl::{Event, Loan, Memory, Writing},
+    layout::{Bytes, SMALL_BYTES},
+    opencl::{Event, Loan, Memory, Source, Writing},
 };
 
 /// A loop submits its work after so many commands, which bounds those in flight as it does for calls.
@@ -25,15 +25,14 @@ pub enum Value {
     #[default]
     Vacant,
     Number(Scalar),
-    Pooled(Arc<Lease>),
+    Pooled(Arc<Buffer>),
     /// A position in [`Call::in_place`].
     InPlace(usize),
 }
 
 impl Value {
-    fn writable(&self) -> &Memory {
-        let Value::Pooled(lease) = self else { unreachable!("only buffers of the pool are written") };
-        lease
+    fn buffer(&self) -> Option<&Arc<Buffer>> {
+        if let Value::Pooled(buffer) = self { Some(buffer) } else { None }
     }
 }
 
@@ -43,6 +42,16 @@ pub type Values = SmallVec<[Value; 8]>;
 enum InPlace<'a> {
     Owned(Memory),
     Borrowed(Loan<'a>),
+}
+
+impl InPlace<'_> {
+    /// Its buffer, for one more command.
+    fn memory(&self) -> &Memory {
+        match self {
+            InPlace::Owned(memory) => memory,
+            InPlace::Borrowed(loan) => loan.memory(),
+        }
+    }
 }
 
 /// A procedure that is running.
@@ -93,19 +102,28 @@ impl<'a> Call<'a> {
             Input::Host(bytes) => bytes,
         };
         let (engine, size) = (self.engine, bytes.as_slice().len());
-        if let Bytes::Owned(_) = bytes {
-            self.host_bytes += size;
-        }
         if !self.executable.reads_in_place {
-            let (array, writing) = engine.copy_in(bytes)?;
-            self.writings.extend(writing);
-            return Ok(Value::Pooled(array.buffer));
+            return match bytes {
+                // It is no delay to the kernel that reads it, and saves an event between two queues.
+                Bytes::Owned(owner) if size < SMALL_BYTES => {
+                    let buffer = Buffer::new(size);
+                    let write = |pins: &Pins, after: &_| engine.work.start_write(&pins[0], owner.clone(), after);
+                    self.writings.push(engine.command(&[&buffer], write)?);
+                    self.host_bytes += size;
+                    engine.counters.uploaded_bytes.add(size);
+                    Ok(Value::Pooled(buffer))
+                }
+                bytes => Ok(Value::Pooled(engine.upload(bytes)?.buffer)),
+            };
         }
         let memory = match bytes {
             Bytes::Borrowed(bytes) => Loan::new(&engine.work, bytes).map(InPlace::Borrowed),
-            Bytes::Owned(owner) => Memory::adopt(engine.work.adapter(), owner).map(InPlace::Owned),
+            Bytes::Owned(owner) => {
+                self.host_bytes += size;
+                Memory::adopt(engine.adapter(), owner).map(InPlace::Owned)
+            }
         };
-        self.in_place.push(memory.map_err(|cause| engine.pool.no_room(size, cause))?);
+        self.in_place.push(memory.map_err(|cause| engine.refusal([size].into_iter(), cause))?);
         engine.counters.uploaded_bytes.add(size);
         Ok(Value::InPlace(self.in_place.len() - 1))
     }
@@ -155,7 +173,7 @@ impl<'a> Call<'a> {
             Action::UserKernel(step) => self.launch_user_kernel(frame, step)?,
             &Action::Copy { from, to } => {
                 let (from, bytes) = (frame.buffers[from.0].clone(), frame.procedure.buffers[to.0].ty.bytes());
-                self.copy(&from, self.provide(frame, to)?, bytes)?;
+                self.copy(&from, frame.provide(to), bytes)?;
             }
             Action::Loop(looping) => self.run_loop(frame, looping)?,
             Action::Recursion(recursion) => self.recurse(frame, recursion)?,
@@ -172,79 +190,106 @@ impl<'a> Call<'a> {
     }
 
     pub fn launch(&mut self, frame: &mut Frame, launch: &Launch, watched: bool) -> Result<()> {
-        let (Engine { work, pool, counters, .. }, built) = (self.engine, self.executable.built());
-        let kernel = &mut built.program.kernels()[launch.kernel];
-        for (position, argument) in launch.arguments.iter().enumerate() {
-            match *argument {
-                Argument::Buffer(id) => kernel.set_buffer(position, self.memory(self.provide(frame, id)?)),
-                Argument::Scalar(value) => kernel.set_number(position, value),
-                Argument::Number(number) => kernel.set_number(position, frame.number(number)),
-                Argument::RowStart(id) => {
-                    let start = frame.row * frame.procedure.buffers[id.0].ty.len();
-                    kernel.set_number(position, Scalar::new(start as i64))
-                }
-                Argument::Status => {
-                    kernel.set_buffer(position, self.status.as_ref().expect("its plan has a fault").memory())
-                }
-            }?;
+        let (Engine { work, counters, .. }, built) = (self.engine, self.executable.built());
+        for id in launch.arguments.iter().filter_map(Argument::buffer) {
+            frame.provide(id);
         }
-        for (position, &value) in (launch.arguments.len()..).zip(&built.literals[launch.kernel]) {
-            kernel.set_number(position, value)?;
-        }
-        let (grid, group) = ([launch.groups * launch.group_size], [launch.group_size]);
-        self.latest = pool.with_room(|| work.launch(kernel, &grid, Some(&group), watched))?;
+        let status = self.status.as_ref().map(|status| Value::Pooled(status.buffer().clone()));
+        let arrays = launch.arguments.iter().filter_map(|argument| match argument {
+            Argument::Buffer(id) => Some(&frame.buffers[id.0]),
+            Argument::Status => Some(status.as_ref().expect("its plan has a fault")),
+            _ => None,
+        });
+        self.command(&arrays.collect::<SmallVec<[_; 8]>>(), |memories, after| {
+            let (kernel, mut memories) = (&mut built.program.kernels()[launch.kernel], memories.iter());
+            for (position, argument) in launch.arguments.iter().enumerate() {
+                match *argument {
+                    Argument::Buffer(_) | Argument::Status => {
+                        kernel.set_buffer(position, memories.next().expect("each array has memory"))
+                    }
+                    Argument::Scalar(value) => kernel.set_number(position, value),
+                    Argument::Number(number) => kernel.set_number(position, frame.number(number)),
+                    Argument::RowStart(id) => {
+                        let start = frame.row * frame.procedure.buffers[id.0].ty.len();
+                        kernel.set_number(position, Scalar::new(start as i64))
+                    }
+                }?;
+            }
+            for (position, &value) in (launch.arguments.len()..).zip(&built.literals[launch.kernel]) {
+                kernel.set_number(position, value)?;
+            }
+            work.launch(kernel, &[launch.groups * launch.group_size], Some(&[launch.group_size]), after, watched)
+        })?;
         counters.launches.add(1);
         Ok(())
     }
 
     fn launch_user_kernel(&mut self, frame: &mut Frame, step: &UserStep) -> Result<()> {
-        let (Engine { work, pool, counters, .. }, launch) = (self.engine, &step.launch);
-        let kernel = &mut self.executable.user_programs[&launch.kernel].kernels()[0];
-        for (position, &(id, _)) in step.arrays.iter().enumerate() {
-            kernel.set_buffer(position, self.memory(self.provide(frame, id)?))?;
-        }
-        let enqueue = || work.launch(kernel, &launch.grid, launch.kernel.work_group.as_deref(), false);
-        self.latest = pool.with_room(enqueue).map_err(|cause| user_kernel::launch_failure(step, cause))?;
+        let (Engine { work, counters, .. }, launch) = (self.engine, &step.launch);
+        let program = &self.executable.user_programs[&launch.kernel];
+        let arrays: Values = step.arrays.iter().map(|&(id, _)| frame.provide(id).clone()).collect();
+        let launched = self.command(&arrays.iter().collect::<SmallVec<[_; 8]>>(), |memories, after| {
+            let kernel = &mut program.kernels()[0];
+            memories.iter().enumerate().try_for_each(|(position, memory)| kernel.set_buffer(position, memory))?;
+            work.launch(kernel, &launch.grid, launch.kernel.work_group.as_deref(), after, false)
+        });
+        launched.map_err(|cause| user_kernel::launch_failure(step, cause))?;
         counters.launches.add(1);
         Ok(())
     }
 
     /// Enqueues a copy of the first `bytes` of one array to another.
     pub fn copy(&mut self, from: &Value, to: &Value, bytes: usize) -> Result<()> {
-        let (Engine { work, pool, .. }, from) = (self.engine, self.memory(from));
-        self.latest = Some(pool.with_room(|| work.copy(from, to.writable(), bytes))?);
-        Ok(())
+        let work = &self.engine.work;
+        self.command(&[from, to], |memories, after| work.copy(memories[0], 0..bytes, memories[1], 0, after).map(Some))
     }
 
     /// Enqueues the zeroing of the first `bytes` of an array.
     pub fn clear(&mut self, array: &Value, bytes: usize) -> Result<()> {
-        self.latest = Some(self.engine.pool.with_room(|| self.engine.work.fill(array.writable(), 0, bytes))?);
+        let work = &self.engine.work;
+        self.command(&[array], |memories, after| work.fill(memories[0], 0, bytes, after).map(Some))
+    }
+
+    /// Has `enqueue` make a command, from the memory of `arrays` and the events to wait for.
+    pub fn command(
+        &mut self,
+        arrays: &[&Value],
+        mut enqueue: impl FnMut(&[&Memory], &[Event]) -> Result<Option<Event>>,
+    ) -> Result<()> {
+        let buffers: SmallVec<[_; 8]> = arrays.iter().filter_map(|array| array.buffer()).collect();
+        self.latest = self.engine.command(&buffers, |pins, after| {
+            let mut leases = pins.iter();
+            let memories = arrays.iter().map(|array| match array {
+                Value::Pooled(_) => &**leases.next().expect("each buffer is pinned"),
+                Value::InPlace(at) => self.in_place[*at].memory(),
+                Value::Vacant | Value::Number(_) => unreachable!("no command names an empty array or a plain number"),
+            });
+            enqueue(&memories.collect::<SmallVec<[_; 8]>>(), after)
+        })?;
         Ok(())
     }
 
-    /// The buffer `id`, taken from the pool if this is its first use.
-    pub fn provide<'f>(&self, frame: &'f mut Frame, id: BufferId) -> Result<&'f Value> {
-        if let Value::Vacant = frame.buffers[id.0] {
-            let lease = self.engine.pool.take(frame.procedure.buffers[id.0].ty.bytes())?;
-            frame.buffers[id.0] = Value::Pooled(Arc::new(lease));
-        }
-        Ok(&frame.buffers[id.0])
-    }
-
-    /// The memory of an array, for one more command.
-    pub fn memory<'v>(&'v mut self, array: &'v Value) -> &'v Memory {
+    /// Waits for the first `len` elements of an array, behind the commands so far.
+    pub fn read<T: Native>(&self, array: &Value, len: usize) -> Result<Vec<T>> {
         match array {
-            Value::Pooled(lease) => lease,
-            Value::InPlace(at) => match &mut self.in_place[*at] {
-                InPlace::Owned(memory) => memory,
-                InPlace::Borrowed(loan) => loan.memory(),
-            },
+            Value::Pooled(buffer) => self.engine.behind_work().read(&buffer.place(), len),
+            Value::InPlace(at) => {
+                Source::Device(&self.engine.work, self.in_place[*at].memory()).read(0, Vec::with_capacity(len), len)
+            }
             Value::Vacant | Value::Number(_) => unreachable!("no command names an empty array or a plain number"),
         }
     }
 }
 
 impl Frame<'_> {
+    /// The buffer `id`, which is made if this is its first use.
+    pub fn provide(&mut self, id: BufferId) -> &Value {
+        if let Value::Vacant = self.buffers[id.0] {
+            self.buffers[id.0] = Value::Pooled(Buffer::new(self.procedure.buffers[id.0].ty.bytes()));
+        }
+        &self.buffers[id.0]
+    }
+
     /// What these buffers hold.
     pub fn values(&self, ids: &[BufferId]) -> Values {
         ids.iter().map(|id| self.buffers[id.0].clone()).collect()

@@ -2,7 +2,6 @@
 
 use arraze_compiler::{
     error::Result,
-    graph::Native,
     plan::{Branch, BufferId, Loop},
 };
 
@@ -15,7 +14,7 @@ impl Call<'_> {
     pub(super) fn run_loop(&mut self, frame: &mut Frame, looping: &Loop) -> Result<()> {
         let mut limit = looping.len.unwrap_or(usize::MAX);
         if let Some(count) = looping.count {
-            let count = usize::try_from(self.read::<i64>(&frame.buffers[count.0])?).unwrap_or(0);
+            let count = usize::try_from(self.read::<i64>(&frame.buffers[count.0], 1)?[0]).unwrap_or(0);
             limit = if looping.len.is_none() && count > STEPS_BETWEEN_LOOKS && self.has_fault()? {
                 0
             } else {
@@ -24,7 +23,7 @@ impl Call<'_> {
         }
         let mut stacks = Values::new();
         for &id in &looping.stacks {
-            stacks.push(self.provide(frame, id)?.clone());
+            stacks.push(frame.provide(id).clone());
             if Some(limit) != looping.len {
                 self.clear(&frame.buffers[id.0], frame.procedure.buffers[id.0].ty.bytes())?;
             }
@@ -34,8 +33,8 @@ impl Call<'_> {
         for step in 0..limit {
             let mut arguments: Values = state.iter().chain(&shared).cloned().collect();
             if let Some(test) = &looping.test {
-                let mut answers = self.run(test, arguments.clone(), 0, true)?;
-                if !self.read::<bool>(&answers.remove(0))?
+                let mut answers = self.run(test, arguments.clone(), 0, false)?;
+                if !self.read::<bool>(&answers.remove(0), 1)?[0]
                     || (step + 1) % STEPS_BETWEEN_LOOKS == 0 && self.has_fault()?
                 {
                     break;
@@ -56,7 +55,7 @@ impl Call<'_> {
     }
 
     pub(super) fn run_branch(&mut self, frame: &mut Frame, branch: &Branch) -> Result<()> {
-        let side = if self.read(&frame.buffers[branch.test.0])? { &branch.then } else { &branch.otherwise };
+        let side = if self.read(&frame.buffers[branch.test.0], 1)?[0] { &branch.then } else { &branch.otherwise };
         let results = self.run(side, frame.values(&branch.operands), 0, false)?;
         branch.results.iter().zip(results).try_for_each(|(&id, value)| self.define(frame, id, value))
     }
@@ -65,22 +64,14 @@ impl Call<'_> {
     fn define(&mut self, frame: &mut Frame, id: BufferId, array: Value) -> Result<()> {
         if let Value::InPlace(_) = array {
             let bytes = frame.procedure.buffers[id.0].ty.bytes();
-            return self.copy(&array, self.provide(frame, id)?, bytes);
+            return self.copy(&array, frame.provide(id), bytes);
         }
         frame.buffers[id.0] = array;
         Ok(())
     }
 
-    /// Waits for the one element of an array.
-    fn read<T: Native>(&mut self, array: &Value) -> Result<T> {
-        let (engine, done) = (self.engine, self.mark()?);
-        Ok(engine.work.read(self.memory(array), &done, Vec::with_capacity(1), 1)?[0])
-    }
-
     /// Waits to see whether the call is spoiled already.
-    fn has_fault(&mut self) -> Result<bool> {
-        let Some(status) = self.status.clone() else { return Ok(false) };
-        let numbers = self.engine.work.read(status.memory(), &self.mark()?, Vec::with_capacity(2), 2)?;
-        Ok(status.judge(&numbers).is_err())
+    fn has_fault(&self) -> Result<bool> {
+        self.status.as_ref().map_or(Ok(false), |status| Ok(status.look(self.engine.behind_work())?.is_err()))
     }
 }

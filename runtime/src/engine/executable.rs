@@ -5,7 +5,7 @@ use std::{mem, sync::Arc};
 use arraze_compiler::{
     error::Result,
     graph::{ArrayType, HostArray, Scalar, UserKernel},
-    plan::{Action, Origin, Plan, Procedure},
+    plan::{self, Action, BufferId, Origin, Plan, Procedure},
     target::Processor,
 };
 use rustc_hash::FxHashMap;
@@ -13,8 +13,9 @@ use smallvec::SmallVec;
 
 use super::{
     Engine, Resident, Settings,
+    buffer::Buffer,
     call::{Call, Value},
-    pool::Lease,
+    pool::size_class,
     programs::Built,
     status::Status,
     user_kernel,
@@ -35,13 +36,21 @@ pub enum Input<'a> {
     Host(Bytes<'a>),
 }
 
+impl Input<'_> {
+    fn resident(&self) -> Option<&Resident> {
+        if let Input::Resident(array) = self { Some(array) } else { None }
+    }
+}
+
 /// A plan with its program and its constants, on one engine.
 pub struct Executable {
     main: Procedure,
     /// The arguments that `main` takes as arrays, in ascending order. Other arrays need not reach the device.
     arrays_read: Vec<usize>,
+    /// No command of `main` needs more of the budget than this.
+    most_bytes: usize,
     built: Option<Built>,
-    constants: FxHashMap<HostArray, Arc<Lease>>,
+    constants: FxHashMap<HostArray, Arc<Buffer>>,
     pub(super) user_programs: FxHashMap<UserKernel, Arc<Program>>,
     /// The engine's number for the first of its faults, if it has any.
     first_fault: Option<u32>,
@@ -75,11 +84,14 @@ impl Executable {
             .filter_map(|buffer| if let Origin::Parameter(number) = buffer.origin { Some(number) } else { None })
             .collect();
         arrays_read.sort_unstable();
+        let charge = |id: &BufferId| size_class(plan.main.buffers[id.0].ty.bytes());
+        let most_bytes = commands(&plan.main).map(|ids| ids.iter().map(charge).fold(0, usize::saturating_add)).max();
         let faults = plan.faults.reports();
         Ok(Executable {
             first_fault: (!faults.is_empty()).then(|| engine.ledger.register(faults)),
             main: plan.main,
             arrays_read,
+            most_bytes: most_bytes.unwrap_or(0),
             built,
             constants,
             user_programs,
@@ -87,9 +99,34 @@ impl Executable {
         })
     }
 
+    /// An error if the arrays of some kernel can never be on the device together. It looks into no loop or branch.
+    pub fn check_room(&self, engine: &Engine, inputs: &[Input]) -> Result<()> {
+        if self.most_bytes <= engine.budget() {
+            return Ok(());
+        }
+        let bytes = |id: &BufferId| match &self.main.buffers[id.0] {
+            plan::Buffer { origin: Origin::Parameter(number), .. } => match &inputs[*number] {
+                Input::Resident(array) => Some(array.bytes()),
+                Input::Host(bytes) if !self.reads_in_place => Some(bytes.as_slice().len()),
+                _ => None,
+            },
+            buffer => Some(buffer.ty.bytes()),
+        };
+        // One array may be passed twice.
+        let identity = |id: &BufferId| match self.main.buffers[id.0].origin {
+            Origin::Parameter(number) => inputs[number].resident().map(|array| Arc::as_ptr(&array.buffer)).ok_or(*id),
+            _ => Err(*id),
+        };
+        commands(&self.main).try_for_each(|mut ids| {
+            ids.sort_by_key(identity);
+            ids.dedup_by_key(|id| identity(id));
+            engine.check_budget(ids.iter().filter_map(bytes).map(|bytes| (bytes, engine.charge(bytes))))
+        })
+    }
+
     /// Enqueues the steps, and gives each result's type and, unless it is empty, its buffer to `take_result`.
     ///
-    /// It returns once the device is done with the borrowed inputs.
+    /// It returns once the device is done with the borrowed inputs. It takes none before [`Executable::check_room`].
     pub fn run(
         &self,
         engine: &Engine,
@@ -101,6 +138,7 @@ impl Executable {
             types.for_each(|ty| take_result(ty, None));
             return Ok(());
         }
+        self.check_room(engine, inputs)?;
         engine.retire();
         let mut call = Call::new(engine, self, Status::of_call(engine, &doubts(inputs), self.first_fault)?);
         let arguments = inputs.iter_mut().enumerate().map(|(number, input)| match mem::take(input) {
@@ -114,7 +152,7 @@ impl Executable {
             let buffer = if let Value::Pooled(buffer) = result { Some(buffer) } else { None };
             take_result(
                 ty,
-                buffer.map(|buffer| Resident { buffer, filled: filled.clone(), status: call.status.clone() }),
+                buffer.map(|buffer| Resident { buffer, filled: Some(filled.clone()), status: call.status.clone() }),
             );
         }
         Ok(())
@@ -127,6 +165,12 @@ impl Executable {
     pub(super) fn constant(&self, array: &HostArray) -> Value {
         self.constants.get(array).cloned().map_or(Value::Vacant, Value::Pooled)
     }
+}
+
+/// The buffers of each step that is one command.
+fn commands(procedure: &Procedure) -> impl Iterator<Item = Vec<BufferId>> {
+    let actions = procedure.steps.iter().map(|step| &step.action);
+    actions.filter(|action| action.procedures().is_empty()).map(Action::buffers)
 }
 
 /// The statuses, each once, of the inputs that a fault may have spoiled.
@@ -148,7 +192,7 @@ mod tests {
     use arraze_compiler::{
         error::ErrorKind,
         graph::DType,
-        plan::{Action, Argument, Buffer, BufferId, KernelText, Launch, Program, Step},
+        plan::{Argument, Buffer, KernelText, Launch, Program, Step},
         target::Rewriting,
     };
 
@@ -157,7 +201,7 @@ mod tests {
 
     fn open() -> Engine {
         let adapter = installed().adapters.first().expect("the tests need an OpenCL driver");
-        Engine::new(adapter, Arc::default()).unwrap()
+        Engine::new(adapter, Arc::default(), adapter.memory_bytes).unwrap()
     }
 
     fn load(engine: &Engine, plan: Plan) -> Result<Executable> {

@@ -1,13 +1,14 @@
 //! Runs a [`Recursion`]: launches its kernel until every lane is finished, and finds room for its frames.
 
-use std::sync::Arc;
-
 use arraze_compiler::{
     error::Result,
     plan::{BufferId, Recursion},
 };
 
-use super::call::{Call, Frame, Value};
+use super::{
+    buffer::Buffer,
+    call::{Call, Frame, Value},
+};
 
 /// Past this size fewer workers share the arena, unless one lane alone may need more. So a recursion that never ends
 /// reaches its limit of depth before it exhausts the device.
@@ -23,8 +24,7 @@ impl Call<'_> {
         while !self.finishes(frame, recursion, chunks, workers)? {
             if chunks < most_chunks {
                 chunks = (chunks * GROWTH).min(most_chunks);
-                frame.buffers[arena.0] = Value::Vacant;
-                frame.buffers[arena.0] = Value::Pooled(Arc::new(self.engine.pool.take(chunks * chunk_bytes)?));
+                frame.buffers[arena.0] = Value::Pooled(Buffer::new(chunks * chunk_bytes));
             } else {
                 workers = workers.div_ceil(GROWTH * GROWTH);
             }
@@ -35,12 +35,15 @@ impl Call<'_> {
     /// Starts every unfinished lane afresh, and says whether the arena was enough for them.
     fn finishes(&mut self, frame: &mut Frame, recursion: &Recursion, chunks: usize, workers: usize) -> Result<bool> {
         self.zero(frame, recursion.parked, usize::MAX)?;
-        let (engine, control) = (self.engine, self.provide(frame, recursion.control)?.clone());
-        engine.work.write(self.memory(&control), bytemuck::cast_slice(&Recursion::control(chunks, workers)))?;
+        let (work, control) = (&self.engine.work, frame.provide(recursion.control).clone());
+        let words = Recursion::control(chunks, workers);
+        self.command(&[&control], |memories, after| {
+            work.write(memories[0], 0, bytemuck::cast_slice(&words), after).map(Some)
+        })?;
         loop {
             self.launch(frame, &recursion.launch, true)?;
-            let done = self.submit()?;
-            match engine.read_after::<u32>(self.memory(&control), &done, 2)?[..] {
+            self.submit()?;
+            match self.read::<u32>(&control, 2)?[..] {
                 [0, 0] => return Ok(true),
                 [_, 0] => self.zero(frame, recursion.control, size_of::<u32>())?,
                 _ => return Ok(false),
@@ -51,6 +54,6 @@ impl Call<'_> {
     /// Zeroes the start of a buffer, up to so many bytes.
     fn zero(&mut self, frame: &mut Frame, id: BufferId, bytes: usize) -> Result<()> {
         let bytes = bytes.min(frame.procedure.buffers[id.0].ty.bytes());
-        self.clear(self.provide(frame, id)?, bytes)
+        self.clear(frame.provide(id), bytes)
     }
 }

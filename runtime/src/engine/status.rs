@@ -14,10 +14,10 @@ use arraze_compiler::{
 };
 use rustc_hash::FxHashMap;
 
-use super::{Engine, pool::Lease};
+use super::{Engine, buffer::Buffer, read::Route};
 use crate::{
     lock,
-    opencl::{Event, Memory, Program, Reading},
+    opencl::{Adapter, Program},
 };
 
 const NO_FAULT: u32 = u32::MAX;
@@ -35,7 +35,7 @@ kernel void inherit(global uint *heir, uint is_first, global const uint *status,
 #[derive(Default)]
 pub struct Ledger {
     reports: Mutex<Reports>,
-    inherit: OnceLock<Result<Program>>,
+    inherit: OnceLock<Program>,
 }
 
 #[derive(Default)]
@@ -53,11 +53,20 @@ impl Ledger {
             (all.len() - faults.len()) as u32
         })
     }
+
+    /// The program of [`INHERIT`]. A build that failed is tried again.
+    fn inherit(&self, adapter: &Adapter) -> Result<&Program> {
+        if let Some(known) = self.inherit.get() {
+            return Ok(known);
+        }
+        let program = Program::build(adapter, INHERIT, "-cl-std=CL1.2", ["inherit"].into_iter())?;
+        Ok(self.inherit.get_or_init(|| program))
+    }
 }
 
 /// Whether the results of one call are spoiled.
 pub struct Status {
-    numbers: Lease,
+    numbers: Arc<Buffer>,
     first_fault: u32,
     ledger: Arc<Ledger>,
     /// What the host has read.
@@ -74,25 +83,27 @@ impl Status {
         if first_fault.is_none() && inherited.len() <= 1 {
             return Ok(inherited.first().cloned());
         }
-        let numbers = engine.pool.take(STATUS_BYTES)?;
+        let numbers = Buffer::new(STATUS_BYTES);
         if inherited.is_empty() {
-            engine.work.fill(&numbers, u8::MAX, STATUS_BYTES)?;
+            engine.command(&[&numbers], |pins, after| engine.work.fill(&pins[0], u8::MAX, STATUS_BYTES, after))?;
         }
         for (position, status) in inherited.iter().enumerate() {
-            let build = || Program::build(engine.work.adapter(), INHERIT, "-cl-std=CL1.2", ["inherit"].into_iter());
-            let kernel = &mut engine.ledger.inherit.get_or_init(build).as_ref().map_err(Clone::clone)?.kernels()[0];
-            kernel.set_buffer(0, &numbers)?;
-            kernel.set_number(1, Scalar::new(u32::from(position == 0)))?;
-            kernel.set_buffer(2, &status.numbers)?;
-            kernel.set_number(3, Scalar::new(status.first_fault))?;
-            engine.work.launch(kernel, &[1], Some(&[1]), false)?;
+            let program = engine.ledger.inherit(engine.adapter())?;
+            engine.command(&[&numbers, &status.numbers], |pins, after| {
+                let kernel = &mut program.kernels()[0];
+                kernel.set_buffer(0, &pins[0])?;
+                kernel.set_number(1, Scalar::new(u32::from(position == 0)))?;
+                kernel.set_buffer(2, &pins[1])?;
+                kernel.set_number(3, Scalar::new(status.first_fault))?;
+                engine.work.launch(kernel, &[1], Some(&[1]), after, false)
+            })?;
         }
         let (first_fault, ledger) = (first_fault.unwrap_or(0), engine.ledger.clone());
         Ok(Some(Arc::new(Status { numbers, first_fault, ledger, verdict: OnceLock::new() })))
     }
 
     /// The buffer whose first number kernels lower.
-    pub fn memory(&self) -> &Memory {
+    pub fn buffer(&self) -> &Arc<Buffer> {
         &self.numbers
     }
 
@@ -101,13 +112,19 @@ impl Status {
         matches!(self.verdict.get(), Some(Ok(())))
     }
 
-    /// Waits for `done`, which follows all the call's kernels, and returns its fault.
-    pub fn check(&self, engine: &Engine, done: &Event) -> Result<()> {
-        self.verdict.get_or_init(|| self.judge(&engine.read_after(&self.numbers, done, 2)?)).clone()
+    /// Returns the call's fault, by a route that follows all its kernels. A read that failed is tried again.
+    pub fn check(&self, route: Route) -> Result<()> {
+        let verdict = self.verdict.get().cloned().map_or_else(|| self.look(route), Ok)?;
+        self.verdict.get_or_init(|| verdict).clone()
+    }
+
+    /// Waits for the fault so far.
+    pub fn look(&self, route: Route) -> Result<Result<()>> {
+        Ok(self.judge(&route.read(&self.numbers.place(), 2)?))
     }
 
     /// The fault that a copy of the two numbers tells of. One that was inherited came first.
-    pub fn judge(&self, numbers: &[u32]) -> Result<()> {
+    fn judge(&self, numbers: &[u32]) -> Result<()> {
         let number = match *numbers {
             [NO_FAULT, NO_FAULT] => return Ok(()),
             [own, NO_FAULT] => self.first_fault + own,
@@ -115,15 +132,5 @@ impl Status {
             _ => unreachable!("a status has two numbers"),
         };
         Err(lock(&self.ledger.reports).all[number as usize].clone().into())
-    }
-}
-
-/// A copy of a status that is under way.
-pub struct Checking(pub(super) Arc<Status>, pub(super) Reading<u32>);
-
-impl Checking {
-    /// Waits for the fault.
-    pub fn wait(self) -> Result<()> {
-        self.0.judge(&self.1.wait()?)
     }
 }

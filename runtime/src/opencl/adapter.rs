@@ -1,19 +1,24 @@
 //! The physical devices that the installed drivers offer.
 
-use std::sync::{LazyLock, Once, OnceLock};
+use std::sync::{Arc, LazyLock, Mutex, Once};
 
 use arraze_compiler::{
     error::Result,
     target::{Machine, Processor},
 };
 use opencl3::{
-    context::Context,
+    command_queue::CommandQueue,
     device::{self, Device},
     error_codes::{ClError, DLOPEN_RUNTIME_LOAD_FAILED},
     platform::{self, Platform},
 };
+use rustc_hash::FxHashMap;
 
-use super::{failed_to, system::keeping_signal_handlers};
+use super::{
+    context::{LazyContext, share_context},
+    staging::Staging,
+    system::keeping_signal_handlers,
+};
 use crate::DeviceKind;
 
 /// What the search for drivers found.
@@ -49,6 +54,7 @@ impl Installed {
         if devices.is_empty() {
             self.problems.push(format!("the driver `{driver}` finds no device"));
         }
+        let first = self.adapters.len();
         for id in devices {
             match Adapter::describe(Device::new(id)) {
                 Ok(Some(adapter)) => self.adapters.push(adapter),
@@ -56,10 +62,11 @@ impl Installed {
                 Err(status) => self.problems.push(format!("a device of `{driver}` does not answer: {status}")),
             }
         }
+        share_context(&mut self.adapters[first..]);
     }
 }
 
-/// A physical device.
+/// A physical device, or a part of one.
 pub struct Adapter {
     /// The driver's name for it.
     pub name: String,
@@ -69,17 +76,27 @@ pub struct Adapter {
     pub memory_bytes: usize,
     /// The largest buffer that it promises. Some drivers allow more.
     pub max_buffer_bytes: usize,
+    /// Whether that memory is apart from the host's.
+    pub is_discrete: bool,
     /// Whether it can round `f32` division and square roots correctly.
     pub rounds_correctly: bool,
     /// Its limits, whichever family of schedules it is given.
     limits: Machine,
     pub(super) device: Device,
     pub(super) first_build: Once,
-    context: OnceLock<Result<Context>>,
+    pub(super) common_context: Option<Arc<LazyContext>>,
+    pub(super) own_context: LazyContext,
+    /// Its parts, by the number of cores in each.
+    pub(super) partitions: Mutex<FxHashMap<usize, &'static [Adapter]>>,
+    pub(super) spare_queues: Mutex<Vec<CommandQueue>>,
+    pub(super) upload_staging: Staging,
+    pub(super) download_staging: Staging,
+    #[cfg(test)]
+    pub(super) refusals: Mutex<Option<super::operation::Refusals>>,
 }
 
 impl Adapter {
-    fn describe(device: Device) -> Result<Option<Adapter>, ClError> {
+    pub(super) fn describe(device: Device) -> Result<Option<Adapter>, ClError> {
         if !device.available()? || !device.compiler_available()? {
             return Ok(None);
         }
@@ -105,11 +122,19 @@ impl Adapter {
             kinds: kinds.into_iter().filter(|(bit, _)| claimed & bit != 0).map(|(_, kind)| kind).collect(),
             memory_bytes: size(device.global_mem_size()?),
             max_buffer_bytes: size(device.max_mem_alloc_size()?),
+            is_discrete: claimed & device::CL_DEVICE_TYPE_CPU == 0 && !device.host_unified_memory().unwrap_or(false),
             rounds_correctly: device.single_fp_config()? & device::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,
             limits,
             device,
             first_build: Once::new(),
-            context: OnceLock::new(),
+            common_context: None,
+            own_context: LazyContext::new(vec![device]),
+            partitions: Mutex::default(),
+            spare_queues: Mutex::default(),
+            upload_staging: Staging::default(),
+            download_staging: Staging::default(),
+            #[cfg(test)]
+            refusals: Mutex::default(),
         }))
     }
 
@@ -119,11 +144,5 @@ impl Adapter {
             DeviceKind::Cpu => self.limits.clone(),
             _ => Machine { processor: Processor::Gpu, vector_lanes: 1, ..self.limits.clone() },
         }
-    }
-
-    /// Its one context, which lives as long as the process: a driver may unload itself with its last.
-    pub(super) fn context(&self) -> Result<&Context> {
-        let create = || Context::from_device(&self.device).map_err(failed_to("open the device"));
-        self.context.get_or_init(|| keeping_signal_handlers(create)).as_ref().map_err(Clone::clone)
     }
 }

@@ -1,16 +1,16 @@
 //! Buffers: the driver's own, and those that stand for memory of the host.
 
-use std::{ffi::c_void, marker::PhantomData, ptr, sync::Arc};
+use std::{cell::Cell, ffi::c_void, marker::PhantomData, ptr, sync::Arc};
 
 use arraze_compiler::error::{ErrorKind, Report, Result};
 use opencl3::{
     error_codes::ClError,
-    memory::{self, Buffer, CL_MEM_READ_ONLY, CL_MEM_READ_WRITE, CL_MEM_USE_HOST_PTR, ClMem},
+    memory::{self, Buffer, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_ONLY, CL_MEM_READ_WRITE, CL_MEM_USE_HOST_PTR, ClMem},
     types::{cl_mem, cl_mem_flags},
 };
 
 use super::{
-    Adapter, Event, Queue, failed_to,
+    Adapter, Event, Operation, Queue, failed_to,
     system::{HUGE_ALLOCATION, prefer_huge_pages},
 };
 use crate::DeviceKind;
@@ -44,6 +44,12 @@ impl Memory {
         unsafe { Memory::create(adapter, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, start, bytes) }?.keeping(pages)
     }
 
+    /// A buffer in memory of the host that the device can reach by itself.
+    pub(super) fn pinned(adapter: &Adapter, bytes: usize) -> Result<Memory> {
+        // SAFETY: the memory is the driver's own.
+        unsafe { Memory::create(adapter, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, ptr::null_mut(), bytes) }
+    }
+
     /// A buffer through which kernels read the owner's bytes where they are.
     pub fn adopt(adapter: &Adapter, owner: Owner) -> Result<Memory> {
         // SAFETY: the bytes are immutable, and their owner outlives the buffer.
@@ -70,9 +76,10 @@ impl Memory {
     /// # Safety
     /// `start` is null, or valid for `bytes` bytes in the way that `flags` say until all work on the buffer is done.
     unsafe fn create(adapter: &Adapter, flags: cl_mem_flags, start: *mut u8, bytes: usize) -> Result<Memory> {
+        let context = adapter.context()?;
         // SAFETY: the caller answers for `start`.
-        let buffer = unsafe { Buffer::create(adapter.context()?, flags, bytes, start.cast()) };
-        Ok(Memory { buffer: buffer.map_err(failed_to("allocate a buffer"))?, bytes })
+        let create = || unsafe { Buffer::create(context, flags, bytes, start.cast()) };
+        Ok(Memory { buffer: adapter.attempt(Operation::Allocate, create)?, bytes })
     }
 
     /// Has the driver drop `owner` when it destroys the buffer.
@@ -93,7 +100,7 @@ impl Memory {
 pub struct Loan<'a> {
     memory: Memory,
     queue: &'a Queue,
-    last_reader: Option<Event>,
+    last_reader: Cell<Option<Event>>,
     bytes: PhantomData<&'a [u8]>,
 }
 
@@ -102,24 +109,24 @@ impl<'a> Loan<'a> {
     pub fn new(queue: &'a Queue, bytes: &'a [u8]) -> Result<Loan<'a>> {
         // SAFETY: the loan holds the borrow, and its `drop` waits for the work.
         let memory = unsafe { Memory::over(queue.adapter(), bytes) }?;
-        Ok(Loan { memory, queue, last_reader: None, bytes: PhantomData })
+        Ok(Loan { memory, queue, last_reader: Cell::new(None), bytes: PhantomData })
     }
 
-    /// The buffer, for one more launch.
-    pub fn memory(&mut self) -> &Memory {
-        self.last_reader = None;
+    /// The buffer, for one more command.
+    pub fn memory(&self) -> &Memory {
+        self.last_reader.set(None);
         &self.memory
     }
 
     /// Names the latest launch that was given the buffer, so that `drop` need not wait for the whole queue.
     pub fn ends_with(&mut self, last_reader: Event) {
-        self.last_reader = Some(last_reader);
+        self.last_reader.set(Some(last_reader));
     }
 }
 
 impl Drop for Loan<'_> {
     fn drop(&mut self) {
         // Work that failed reads nothing more, and whoever waits for its results is told.
-        let _ = self.last_reader.as_ref().map_or_else(|| self.queue.finish(), Event::wait);
+        let _ = self.last_reader.get_mut().as_ref().map_or_else(|| self.queue.finish(), Event::wait);
     }
 }

@@ -4,19 +4,37 @@
 //! gives it, and writes none that holds an argument. The author of any other kernel has promised the same.
 
 mod adapter;
+mod context;
+mod event;
 mod memory;
+mod operation;
+mod partition;
 mod program;
 mod queue;
+mod staging;
 mod system;
+mod transfer;
 
 use arraze_compiler::error::{Error, ErrorKind, Report};
 use opencl3::error_codes::{self as codes, ClError};
 
 pub use adapter::{Adapter, installed};
+pub use event::Event;
 pub use memory::{Loan, Memory, Owner};
+pub use operation::Operation;
 pub use program::{Kernel, Parameter, Program};
-pub use queue::{Event, Queue, Reading, Writing};
+pub use queue::Queue;
 pub use system::prefer_huge_pages;
+pub use transfer::{Source, Writing};
+
+/// Calls one of the driver's functions where opencl3's wrapper will not do.
+fn call_driver(function: impl FnOnce(&cl3::OpenCl) -> Option<i32>) -> Result<(), ClError> {
+    let driver = cl3::load_library().as_ref().ok();
+    match driver.and_then(|driver| function(driver)).unwrap_or(codes::DLOPEN_FUNCTION_NOT_AVAILABLE) {
+        codes::CL_SUCCESS => Ok(()),
+        status => Err(ClError(status)),
+    }
+}
 
 /// Turns a driver's status into an error that says what was being done.
 fn failed_to(action: &'static str) -> impl Fn(ClError) -> Error {

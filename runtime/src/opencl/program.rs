@@ -12,7 +12,7 @@ use opencl3::{
     types::cl_kernel,
 };
 
-use super::{Adapter, Memory, failed_to, system::keeping_signal_handlers};
+use super::{Adapter, Memory, Operation, failed_to, system::keeping_signal_handlers};
 use crate::lock;
 
 /// Built kernels.
@@ -26,8 +26,9 @@ impl Program {
         options: &str,
         names: impl Iterator<Item = &'a str>,
     ) -> Result<Program> {
-        let mut program = opencl3::program::Program::create_from_source(adapter.context()?, source)
-            .map_err(failed_to("read a program"))?;
+        let context = adapter.context()?;
+        let mut program =
+            adapter.attempt(Operation::Build, || opencl3::program::Program::create_from_source(context, source))?;
         let mut build = || program.build(&[adapter.device.id()], options);
         // Some drivers start their compiler, and so take the signals, only now.
         let mut first = None;

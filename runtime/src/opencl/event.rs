@@ -1,0 +1,46 @@
+//! The ends of commands.
+
+use std::sync::Arc;
+
+use arraze_compiler::error::Result;
+use opencl3::{event::CL_COMPLETE, types::cl_event};
+
+use super::failed_to;
+
+/// The end of a command. Clones share it.
+#[derive(Clone)]
+pub struct Event {
+    event: Arc<opencl3::event::Event>,
+    position: u64,
+}
+
+impl Event {
+    pub(super) fn new(handle: cl_event, position: u64) -> Event {
+        Event { event: Arc::new(opencl3::event::Event::new(handle)), position }
+    }
+
+    /// It follows all the commands up to this [position](super::Queue::position) of its queue.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// Waits for it.
+    pub fn wait(&self) -> Result<()> {
+        self.event.wait().map_err(failed_to("complete its work"))
+    }
+
+    /// Whether `wait` would return at once, with success or not.
+    pub fn is_over(&self) -> bool {
+        self.event.command_execution_status().map_or(true, |status| status.0 <= CL_COMPLETE)
+    }
+
+    pub(super) fn handle(&self) -> cl_event {
+        self.event.get()
+    }
+}
+
+impl PartialEq for Event {
+    fn eq(&self, other: &Event) -> bool {
+        Arc::ptr_eq(&self.event, &other.event)
+    }
+}
