@@ -2,11 +2,7 @@
 
 use std::io::Result;
 
-use super::{
-    decode, encode, malformed,
-    stream::{Field, Reader, Writer},
-    verify,
-};
+use super::{decode, encode, malformed, verify};
 use crate::{
     graph::{ArrayType, Axes, Broken, DType, Graph, require},
     target::Rewriting,
