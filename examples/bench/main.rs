@@ -1,48 +1,85 @@
-//! The benchmark: checks and times each workload, then times the same programs in Python's array libraries.
+//! The benchmark: arraze beside its peers, over awkward shapes, at other sizes, and for the costs of a call.
 
+mod chart;
+mod driver;
 mod harness;
+mod parallel;
 mod peers;
+mod report;
+mod serve;
+mod studies;
 mod suite;
 mod workloads;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{
+    num::NonZero,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use arraze::prelude::*;
 use clap::{Parser, builder::PossibleValuesParser};
-use example_support::{DeviceOption, Result, exit};
+use example_support::{Result, exit};
 
 use crate::{
-    harness::{Figures, Harness, Mode},
+    harness::{BUDGET_MS, Mode},
     peers::Peer,
-    suite::{PASSES, SUITE, Size, Workload},
+    report::Report,
+    studies::{Setting, Study},
+    suite::{Size, Workload},
 };
 
-/// Times arraze beside JAX and NumPy on a CPU, or beside JAX and torch.compile on a GPU.
+/// Times arraze beside JAX, NumPy, gcc and ndarray on a CPU, or beside JAX and torch.compile on a GPU.
 #[derive(Parser)]
 struct Options {
-    /// The workloads to run [default: all]
-    #[arg(value_name = "NAME", value_parser = PossibleValuesParser::new(SUITE.iter().chain(PASSES).map(|workload| workload.name)))]
+    /// The workloads to run [default: the twenty of the suite]
+    #[arg(value_name = "NAME", value_parser = PossibleValuesParser::new(suite::all().map(|workload| workload.name)))]
     names: Vec<String>,
-    #[command(flatten)]
-    device: DeviceOption,
-    /// The size of the inputs [default: the device's own, or small on host]
+    /// Also runs the workloads that are outside the means
+    #[arg(long)]
+    extras: bool,
+    /// What to measure
+    #[arg(long, default_value = "suite")]
+    study: Study,
+    /// Where to run: auto, cpu, gpu, gpu:1 or host; auto is $ARRAZE_DEVICE if that is set
+    #[arg(long, default_value = "auto")]
+    device: String,
+    /// The size of the inputs [default: the device's own, or small on host and for overheads]
     #[arg(long)]
     size: Option<Size>,
+    /// The peers to time, with commas between them [default: all for the device]
+    #[arg(long, value_delimiter = ',')]
+    peers: Vec<Peer>,
+    /// Times arraze alone
+    #[arg(long, conflicts_with = "peers")]
+    no_peers: bool,
     /// A Python that has the peers installed
     #[arg(long, value_name = "PATH", default_value = "python3")]
     python: PathBuf,
-    /// Times arraze alone
-    #[arg(long)]
-    no_peers: bool,
+    /// How many workloads each peer compiles at once, and holds in the device's memory
+    #[arg(long, default_value = "1")]
+    jobs: NonZero<usize>,
     /// Checks the results, and times nothing
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["study", "publish"])]
     check: bool,
     /// As --check, also printing each workload's graphs, rewrites and kernels
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["study", "publish"])]
     explain: bool,
     /// Runs the kernels that a GPU would get, on any device
     #[arg(long)]
     gpu_schedule: bool,
+    /// Saves the report as JSON
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
+    /// Takes a saved report, and runs nothing
+    #[arg(long, value_name = "FILE")]
+    load: Option<PathBuf>,
+    /// Writes the report and its chart into docs/performance.md
+    #[arg(long)]
+    publish: bool,
+    /// Answers another run of this program
+    #[arg(long, hide = true)]
+    serve: Option<String>,
 }
 
 fn main() -> ExitCode {
@@ -50,59 +87,58 @@ fn main() -> ExitCode {
 }
 
 fn run(options: &Options) -> Result {
+    if let Some(contestant) = &options.serve {
+        return serve::serve(contestant);
+    }
+    let report = options.load.as_deref().map_or_else(|| measure(options), Report::load)?;
+    println!("\n{}", report.text());
+    options.save.iter().try_for_each(|path| report.save(path))?;
+    if options.publish {
+        report.publish(&Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/performance.md"))?;
+    }
+    if report.failures.is_empty() { Ok(()) } else { Err(report.failures.join("\nerror: ").into()) }
+}
+
+fn measure(options: &Options) -> Result<Report> {
+    let device = Device::open(&options.device)?;
+    let on_gpu = device.kind() == DeviceKind::Gpu;
+    let mut report = Report::new(format!("{}-{}", if on_gpu { "gpu" } else { "cpu" }, options.study.name()));
+    report.say(format!("Measured on {device}, with {} compute units.", device.compute_units()));
+
+    let is_small = device.kind() == DeviceKind::Host || options.study == Study::Overheads;
+    let own_size = if on_gpu { Size::Gpu } else { Size::Cpu };
+    let is_chosen = |workload: &&Workload| {
+        let is_default = if workload.is_in_suite() { options.names.is_empty() } else { options.extras };
+        is_default || options.names.iter().any(|name| name == workload.name)
+    };
+    let setting = Setting {
+        device: options.device.clone(),
+        on_gpu,
+        target: options.gpu_schedule.then(Target::gpu),
+        size: options.size.unwrap_or(if is_small { Size::Small } else { own_size }),
+        workloads: suite::all().filter(is_chosen).collect(),
+        peers: match &options.peers[..] {
+            _ if options.no_peers => vec![],
+            [] if on_gpu => vec![Peer::Jax, Peer::Torch],
+            [] => vec![Peer::Jax, Peer::Numpy, Peer::Gcc, Peer::GccFast, Peer::Ndarray],
+            chosen => chosen.to_vec(),
+        },
+        python: options.python.clone(),
+        jobs: options.jobs.get(),
+    };
+    drop(device);
+
     let mode = match options {
         Options { explain: true, .. } => Mode::Explain,
         Options { check: true, .. } => Mode::Check,
-        _ => Mode::Time,
+        _ => Mode::Time(BUDGET_MS),
     };
-    let is_chosen = |workload: &&Workload| options.names.is_empty() || options.names.iter().any(|n| n == workload.name);
-    let contested: Vec<&Workload> = SUITE.iter().filter(is_chosen).collect();
-
-    let device = options.device.open()?;
-    let on_gpu = device.kind() == DeviceKind::Gpu;
-    let size = options.size.unwrap_or(match device.kind() {
-        DeviceKind::Gpu => Size::Gpu,
-        DeviceKind::Host => Size::Small,
-        _ => Size::Cpu,
-    });
-    let (mut rows, mut failures) = (Vec::new(), Vec::new());
-    for workload in SUITE.iter().chain(PASSES).filter(is_chosen) {
-        eprintln!("running {} {:?}", workload.name, workload.size(size));
-        let mut harness = Harness::new(&device, options.gpu_schedule.then(Target::gpu), mode);
-        match (workload.run)(&mut harness, workload.size(size)) {
-            Ok(()) => rows.push((workload.name, harness.figures)),
-            Err(error) => failures.push(format!("{}: {error}", workload.name)),
-        }
-    }
-    // The last handle: dropping it frees the device's memory for the peers.
-    drop(device);
-
-    let with_peers = mode == Mode::Time && !options.no_peers && !contested.is_empty();
-    let peers = if with_peers { peers::time(&options.python, on_gpu, &contested, size) } else { Vec::new() };
-    report(&rows, &peers);
-    failures.extend(peers.into_iter().flat_map(|peer| peer.failures));
-    if failures.is_empty() { Ok(()) } else { Err(failures.join("\nerror: ").into()) }
-}
-
-fn report(rows: &[(&str, Figures)], peers: &[Peer]) {
-    let time = |ms: Option<f64>| ms.map_or("-".into(), |ms| format!("{ms:.3}"));
-    print!("\n{:16}{:>8}{:>10}{:>9}{:>11}", "workload", "kernels", "launches", "error", "arraze ms");
-    peers.iter().for_each(|peer| print!("{:>8} ms", peer.name));
-    println!("{}", if peers.is_empty() { "" } else { "  speed-up" });
-
-    let mut speed_ups = Vec::new();
-    for &(name, Figures { ms, kernels, launches, error }) in rows {
-        print!("{name:16}{kernels:8}{launches:10}{error:9.0e}{:>11}", time(ms));
-        let peer_times = peers.iter().map(|peer| peer.ms.get(name).copied());
-        peer_times.clone().for_each(|ms| print!("{:>11}", time(ms)));
-        if let Some((ours, best)) = ms.zip(peer_times.flatten().reduce(f64::min)) {
-            print!("{:9.2}×", best / ours);
-            speed_ups.push(best / ours);
-        }
-        println!();
-    }
-    if let count @ 1.. = speed_ups.len() {
-        let mean = speed_ups.iter().product::<f64>().powf(1.0 / count as f64);
-        println!("\ngeometric mean of {count} speed-ups over the better peer: {mean:.2}×");
-    }
+    let outcome = match options.study {
+        Study::Suite => studies::suite::run(&setting, mode, &mut report),
+        Study::Sweep => studies::sweep::run(&setting, &mut report),
+        Study::Overheads => studies::overheads::run(&setting, &mut report),
+        Study::Scaling => studies::scaling::run(&setting, &mut report),
+    };
+    report.failures.extend(outcome.err().map(|error| error.to_string()));
+    Ok(report)
 }

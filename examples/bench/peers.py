@@ -1,45 +1,61 @@
-"""Times workloads on one peer: peers.py jax|torch|numpy cpu|gpu NAME=SIZE[,SIZE...] ...
+"""Times workloads on one peer, for peers.rs: peers.py jax|torch|numpy|gcc|gcc-fast cpu|gpu
 
-Prints a JSON line a workload. `ms` is the median wall time of one call, from its start until the device has
-finished, with inputs and outputs on the device. harness.rs times arraze in the same way.
+It prints a line of JSON when it has started, and one for each line of its input:
+
+    prepare NAME SIZE...    makes the inputs, compiles, and calls once
+    time                    times what was prepared, and frees it
+
+`ms` is the median wall time of one call, from its start until the device has finished, with inputs and outputs on the
+device. harness/ times arraze in the same way.
 """
 
+import importlib
 import json
 import os
 import statistics
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from types import CodeType
 from typing import Any, Protocol
 
 import numpy as np
 
-from workloads import WORKLOADS, Array, Library, Program, Workload
+from loops import Gcc
+from workloads import WORKLOADS, Array, Program, Unsupported, Workload
+
+# About so many elements of each result are compared with another peer's.
+SAMPLED = 1000
 
 
-class Unsupported(Exception):
-    """The peer has no way to write this workload."""
+class Peer(Protocol):
+    version: str
 
-
-class Peer(Library, Protocol):
     def put(self, x: Array) -> Array: ...
-    def compile(self, run: Program, static: list[int]) -> Program: ...
+    def get(self, x: Array) -> Array: ...
+    def compile(self, workload: Workload, inputs: list[Array]) -> Callable[[], Array]: ...
     def wait(self, result: Array) -> None: ...
 
 
 class NumPy:
+    name = "numpy"
+    version = f"NumPy {np.__version__}"
     xp: Any = np
 
     def __init__(self, device: str) -> None:
         if device != "cpu":
-            sys.exit("NumPy runs on the CPU only")
+            raise ValueError("NumPy runs on the CPU only")
 
     def put(self, x: Array) -> Array:
         return x
 
-    def compile(self, run: Program, static: list[int]) -> Program:
-        return lambda *inputs: run(self, *inputs)
+    def get(self, x: Array) -> Array:
+        return x
+
+    def compile(self, workload: Workload, inputs: list[Array]) -> Callable[[], Array]:
+        return partial(workload.run, self, *inputs)
 
     def wait(self, result: Array) -> None:
         pass
@@ -75,6 +91,8 @@ class NumPy:
 
 
 class Jax:
+    name = "jax"
+
     def __init__(self, device: str) -> None:
         os.environ["JAX_PLATFORMS"] = "cuda" if device == "gpu" else "cpu"
         # JAX would otherwise take three quarters of the GPU's memory at its start.
@@ -84,13 +102,17 @@ class Jax:
         jax.config.update("jax_default_matmul_precision", "highest")
         self.jax: Any = jax
         self.xp = self.jax.numpy
+        self.version = f"JAX {jax.__version__}"
 
     def put(self, x: Array) -> Array:
         return self.jax.device_put(x)
 
-    def compile(self, run: Program, static: list[int]) -> Program:
-        compiled: Program = self.jax.jit(lambda *inputs: run(self, *inputs), static_argnums=static)
-        return compiled
+    def get(self, x: Array) -> Array:
+        return np.asarray(x)
+
+    def compile(self, workload: Workload, inputs: list[Array]) -> Callable[[], Array]:
+        static = [position for position, x in enumerate(inputs) if isinstance(x, int)]
+        return partial(self.jax.jit(lambda *inputs: workload.run(self, *inputs), static_argnums=static), *inputs)
 
     def wait(self, result: Array) -> None:
         self.jax.block_until_ready(result)
@@ -127,11 +149,15 @@ class Jax:
 class Torch:
     """torch.compile. A loop is compiled ten steps at a time, as a careful user would."""
 
-    LOOPS = ("heat", "lorenz", "mandelbrot")
+    name = "torch"
 
     def __init__(self, device: str) -> None:
+        # Its pool of compilers would still be starting while another peer is timed.
+        os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
         import torch
 
+        torch.backends.cudnn.allow_tf32 = False
+        self.version = f"PyTorch {torch.__version__}"
         self.xp: Any = torch
         self.device = "cuda" if device == "gpu" else "cpu"
         self.blocks: dict[CodeType, Program] = {}
@@ -139,9 +165,11 @@ class Torch:
     def put(self, x: Array) -> Array:
         return self.xp.as_tensor(x, device=self.device)
 
-    def compile(self, run: Program, static: list[int]) -> Program:
-        compiled = run if run.__name__ in self.LOOPS else self.xp.compile(run, dynamic=False)
-        return lambda *inputs: compiled(self, *inputs)
+    def get(self, x: Array) -> Array:
+        return x.detach().cpu().numpy()
+
+    def compile(self, workload: Workload, inputs: list[Array]) -> Callable[[], Array]:
+        return partial(workload.run if workload.eager else self.xp.compile(workload.run, dynamic=False), self, *inputs)
 
     def wait(self, result: Array) -> None:
         if self.device == "cuda":
@@ -184,51 +212,86 @@ class Torch:
         return self.xp.randn(n, device=self.device)
 
 
-PEERS: dict[str, Callable[[str], Peer]] = {"jax": Jax, "torch": Torch, "numpy": NumPy}
+PEERS: dict[str, Callable[[str], Peer]] = {
+    "jax": Jax,
+    "torch": Torch,
+    "numpy": NumPy,
+    "gcc": lambda _: Gcc([]),
+    "gcc-fast": lambda _: Gcc(["-ffast-math"]),
+}
 
 
-def median_ms(peer: Peer, workload: Workload, size: list[int]) -> float:
-    inputs = [x if isinstance(x, int) else peer.put(x) for x in workload.make(np.random.default_rng(1), *size)]
-    call = peer.compile(workload.run, [i for i, x in enumerate(inputs) if isinstance(x, int)])
+def ms_since(start: float) -> float:
+    return (time.perf_counter() - start) * 1e3
 
-    def once() -> float:
+
+class Trial:
+    """A workload that a peer has compiled and called once."""
+
+    def __init__(self, peer: Peer, name: str, size: list[int]) -> None:
+        if name not in WORKLOADS:
+            raise Unsupported
+        self.peer, self.workload = peer, WORKLOADS[name]
+        made = self.workload.make(np.random.default_rng(1), *size)
+        inputs = [x if isinstance(x, int) else peer.put(x) for x in made]
+        peer.wait(inputs)
         start = time.perf_counter()
-        peer.wait(call(*inputs))
-        return (time.perf_counter() - start) * 1e3
+        self.call = peer.compile(self.workload, inputs)
+        result = self.call()
+        peer.wait(result)
+        self.first_ms = ms_since(start)
+        self.samples = [self.sample(x) for x in (result if isinstance(result, tuple | list) else [result])]
 
-    once()  # Compiles.
-    repeats = max(3, min(200, int(400 / once())))
-    return statistics.median(once() for _ in range(repeats))
+    def sample(self, result: Array) -> list[float]:
+        flat = result.reshape(-1)
+        # An odd step does not keep to one column of a matrix, nor to one lane of a vector.
+        sample = self.peer.get(flat[:: flat.shape[0] // SAMPLED | 1]).astype(float)
+        if not np.isfinite(sample).all():
+            raise ArithmeticError("its result is not finite")
+        return list(sample)
 
+    def once(self) -> float:
+        start = time.perf_counter()
+        self.peer.wait(self.call())
+        return ms_since(start)
 
-def keep_freed_memory() -> None:
-    """Starts this script again with glibc keeping what is freed: arraze pools its buffers, so the peers may too."""
-    if "GLIBC_TUNABLES" not in os.environ:
-        settings = ["hugetlb=1", "mmap_max=0", f"trim_threshold={8 << 30}", "arena_max=1"]
-        os.environ["GLIBC_TUNABLES"] = ":".join(f"glibc.malloc.{setting}" for setting in settings)
-        os.execv(sys.executable, [sys.executable, *sys.argv])
+    def measure(self) -> dict[str, object]:
+        repeats = max(3, min(200, int(400 / self.once())))
+        ms = statistics.median(self.once() for _ in range(repeats))
+        return {"ms": ms, "first_ms": self.first_ms, "samples": self.samples, "tolerance": self.workload.tolerance}
 
 
 def main() -> None:
-    if len(sys.argv) < 4 or sys.argv[1] not in PEERS:
+    if len(sys.argv) != 3 or sys.argv[1] not in PEERS:
         sys.exit(__doc__)
-    peer_name, device, *requests = sys.argv[1:]
-    if device == "cpu":
-        keep_freed_memory()
+    # What a library prints goes to stderr.
+    replies = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)
+    for path in sorted(Path(__file__).parent.glob("workloads_*.py")):
+        importlib.import_module(path.stem)
+    start = time.perf_counter()
     try:
-        peer = PEERS[peer_name](device)
-    except ImportError as error:
-        sys.exit(f"{sys.executable}: {error}")
-    for request in requests:
-        name, _, size = request.partition("=")
-        outcome: dict[str, float | str]
+        peer = PEERS[sys.argv[1]](sys.argv[2])
+        peer.wait(peer.put(np.zeros(1, np.float32)))
+    except Exception as error:
+        print(json.dumps({"error": f"{sys.executable}: {error}"}), file=replies)
+        return
+    print(json.dumps({"version": peer.version, "first_ms": ms_since(start)}), file=replies)
+
+    trials: list[Trial] = []
+    for line in sys.stdin:
+        reply: dict[str, object] = {}
         try:
-            outcome = {"ms": median_ms(peer, WORKLOADS[name], [int(extent) for extent in size.split(",")])}
+            match line.split():
+                case ["prepare", name, *size]:
+                    trials.append(Trial(peer, name, [int(extent) for extent in size]))
+                case _:
+                    reply = trials.pop().measure()
         except Unsupported:
-            continue
+            reply = {"unsupported": True}
         except Exception as error:  # One failure must not hide the other rows.
-            outcome = {"error": repr(error)[:200]}
-        print(json.dumps({"workload": name, **outcome}), flush=True)
+            reply = {"error": repr(error)[:300]}
+        print(json.dumps(reply), file=replies)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """The programs of workloads.rs, written once for NumPy, JAX and PyTorch.
 
 Each is the plain array program that a user would write. `make(rng, *size)` returns its inputs, float32 and int32,
-drawn as suite/ draws them. The sizes come from there too, on peers.py's command line.
+drawn as suite/ draws them. The sizes come from there too, in the requests to peers.py.
 """
 
 from collections.abc import Callable
@@ -16,9 +16,14 @@ Program: TypeAlias = Callable[..., Array]
 Maker: TypeAlias = Callable[..., list[Array]]
 
 
+class Unsupported(Exception):
+    """The peer has no way to write this workload."""
+
+
 class Library(Protocol):
     """An array namespace, and what the three libraries spell differently."""
 
+    name: str
     xp: Any
 
     def grad(self, loss: Program, *at: Array) -> Array: ...
@@ -36,14 +41,18 @@ class Library(Protocol):
 class Workload:
     run: Program
     make: Maker
+    # How far the peers' results may differ, as a fraction of the greatest value.
+    tolerance: float
+    # Whether PyTorch runs it without torch.compile around the whole.
+    eager: bool
 
 
 WORKLOADS: dict[str, Workload] = {}
 
 
-def workload(make: Maker) -> Callable[[Program], Program]:
+def workload(make: Maker, tolerance: float = 1e-3, eager: bool = False) -> Callable[[Program], Program]:
     def register(run: Program) -> Program:
-        WORKLOADS[run.__name__] = Workload(run, make)
+        WORKLOADS[run.__name__] = Workload(run, make, tolerance, eager)
         return run
 
     return register
@@ -149,7 +158,7 @@ def network(rng: np.random.Generator, batch: int, inputs: int, hidden: int) -> l
     return [*weights, uniform(rng, batch, inputs), np.eye(10, dtype=np.float32)[rng.integers(0, 10, batch)]]
 
 
-@workload(network)
+@workload(network, tolerance=1e-5)
 def mlp_step(p: Library, w1: Array, b1: Array, w2: Array, b2: Array, x: Array, onehot: Array) -> Array:
     def loss(w1: Array, b1: Array, w2: Array, b2: Array) -> Array:
         logits = p.xp.tanh(x @ w1 + b1) @ w2 + b2
@@ -186,21 +195,21 @@ def spmv(p: Library, rows: Array, cols: Array, values: Array, x: Array) -> Array
     return p.segment_sum(values * x[cols], rows, x.shape[0])
 
 
-@workload(lambda rng, n: [uniform(rng, n, 16), uniform(rng, 64, 16)])
+@workload(lambda rng, n: [uniform(rng, n, 16), uniform(rng, 64, 16)], tolerance=1e-2)
 def kmeans(p: Library, points: Array, centres: Array) -> Array:
     offset = points[:, None, :] - centres[None, :, :]
     nearest = (offset * offset).sum(2).argmin(1)
     return p.scatter_add(points, nearest, 64) / p.count(nearest, 64)[:, None]
 
 
-@workload(lambda rng, n: [np.float32(100), n])
+@workload(lambda rng, n: [np.float32(100), n], tolerance=3e-2)
 def monte_carlo(p: Library, spot: Array, paths: int) -> Array:
     """A European call from `paths` normal draws, made on the device by the peer's own generator."""
     payoff = spot * p.xp.exp(-0.025 + 0.3 * p.normal(paths, spot)) - 100
     return p.xp.where(payoff > 0, payoff, 0).mean()
 
 
-@workload(arrays(1))
+@workload(arrays(1), eager=True)
 def heat(p: Library, u: Array) -> Array:
     """100 steps of the five-point stencil, with zeros outside the grid."""
 
@@ -211,7 +220,7 @@ def heat(p: Library, u: Array) -> Array:
     return p.iterate(100, step, u)
 
 
-@workload(arrays(3))
+@workload(arrays(3), eager=True)
 def lorenz(p: Library, x: Array, y: Array, z: Array) -> Array:
     """An ensemble of independent trajectories, 250 midpoint steps each."""
 
@@ -231,7 +240,7 @@ def plane(rng: np.random.Generator, n: int) -> list[Array]:
     return [re.astype(np.float32), im.astype(np.float32)]
 
 
-@workload(plane)
+@workload(plane, eager=True)
 def mandelbrot(p: Library, re: Array, im: Array) -> Array:
     """Escape counts up to 250. A language with a loop per element may stop each point early."""
 

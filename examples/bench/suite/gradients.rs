@@ -3,13 +3,15 @@
 use arraze::prelude::*;
 use example_support::Result;
 
-use super::{Harness, total, wide, workloads};
+use super::{Harness, parallel, total, wide, workloads};
 
 pub fn logistic_grad(h: &mut Harness, size: &[usize]) -> Result {
     let [rows, cols] = size.try_into()?;
     let (weights, x) = (h.uniform(cols) / 8.0, h.uniform((rows, cols)));
     let y = h.uniform(rows).mapv(|draw| f32::from(draw > 0.0));
-    let result = h.run(workloads::logistic_grad, (&weights, &x, &y))?;
+    let result =
+        h.contest(workloads::logistic_grad, (&weights, &x, &y), || parallel::logistic_grad(&weights, &x, &y))?;
+    h.needs(x.len() + rows, 4 * x.len());
     let weights = wide(&weights);
     let term = |i| {
         let row = wide(&x.row(i));
@@ -22,7 +24,10 @@ pub fn layernorm_grad(h: &mut Harness, size: &[usize]) -> Result {
     let [rows, cols] = size.try_into()?;
     let (x, gain, bias, upstream) =
         (h.uniform((rows, cols)), h.uniform(cols), h.uniform(cols), h.uniform((rows, cols)));
-    let (dx, dgain, dbias) = h.run(workloads::layernorm_grad, (&x, &gain, &bias, &upstream))?;
+    let (dx, dgain, dbias) = h.contest(workloads::layernorm_grad, (&x, &gain, &bias, &upstream), || {
+        parallel::layernorm_grad(&x, &gain, &upstream)
+    })?;
+    h.needs(3 * x.len(), 16 * x.len());
 
     let mean = |row: &Array1<f64>| row.sum() / cols as f64;
     let normalise = |i| {
@@ -46,7 +51,11 @@ pub fn mlp_step(h: &mut Harness, size: &[usize]) -> Result {
     let (x, classes) = (h.uniform((batch, inputs)), h.between(0.0, 10.0, batch));
     let onehot = Array2::from_shape_fn((batch, 10), |(i, class)| f32::from(classes[i] as usize == class));
     let net = workloads::Network { w1: &w1, b1: &b1, w2: &w2, b2: &b2 };
-    let next = h.run(workloads::mlp_step, (net, &x, &onehot))?;
+    let next = h.contest(workloads::mlp_step, (net, &x, &onehot), || {
+        let (w1, b1, w2, b2) = parallel::mlp_step((&w1, &b1, &w2, &b2), &x, &onehot);
+        workloads::Network { w1, b1, w2, b2 }
+    })?;
+    h.needs(2 * (w1.len() + w2.len()) + x.len(), batch * (4 * w1.len() + 6 * w2.len()));
 
     let (w1, b1, w2, b2, x) = (wide(&w1), wide(&b1), wide(&w2), wide(&b2), wide(&x));
     let activation = (x.dot(&w1) + &b1).mapv(f64::tanh);

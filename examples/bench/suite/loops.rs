@@ -2,14 +2,16 @@
 
 use arraze::prelude::*;
 use example_support::Result;
+use rayon::prelude::*;
 
-use super::{Harness, wide, workloads};
+use super::{Harness, parallel, wide, workloads};
 
 pub fn heat(h: &mut Harness, size: &[usize]) -> Result {
     const STEPS: usize = 100;
     let [rows, cols] = size.try_into()?;
     let u = h.uniform((rows, cols));
-    let result = h.run(workloads::heat, &u)?;
+    let result = h.contest(workloads::heat, &u, || parallel::heat(&u))?;
+    h.needs(2 * u.len(), 7 * STEPS * u.len());
     h.check_bands(&result, [rows, cols], |band| {
         // Heat moves one row a step, so rows further off cannot reach the band.
         let (top, bottom) = (band.start.saturating_sub(STEPS), rows.min(band.end + STEPS));
@@ -27,7 +29,8 @@ pub fn heat(h: &mut Harness, size: &[usize]) -> Result {
 pub fn lorenz(h: &mut Harness, size: &[usize]) -> Result {
     let n = size[0];
     let (x, y, z) = (h.uniform(n), h.uniform(n), h.uniform(n));
-    let result = h.run(workloads::lorenz, (&x, &y, &z))?;
+    let result = h.contest(workloads::lorenz, (&x, &y, &z), || parallel::lorenz(&x, &y, &z))?;
+    h.needs(6 * n, 250 * 28 * n);
     let ahead = |from: [f64; 3], [x, y, z]: [f64; 3], dt: f64| {
         [from[0] + dt * 10.0 * (y - x), from[1] + dt * (x * (28.0 - z) - y), from[2] + dt * (x * y - 8.0 / 3.0 * z)]
     };
@@ -41,11 +44,14 @@ pub fn mandelbrot(h: &mut Harness, size: &[usize]) -> Result {
     let (across, down) = (Array1::linspace(-2.0_f64, 1.0, n), Array1::linspace(-1.5_f64, 1.5, n));
     let re = Array2::from_shape_fn((n, n), |(_, j)| across[j] as f32);
     let im = Array2::from_shape_fn((n, n), |(i, _)| down[i] as f32);
-    let result = h.run(workloads::mandelbrot, (&re, &im))?;
-    let counts = Array2::from_shape_fn((n, n), |at| {
-        let next = |&(x, y): &(f64, f64)| Some((x * x - y * y + f64::from(re[at]), 2.0 * x * y + f64::from(im[at])));
+    let result = h.contest(workloads::mandelbrot, (&re, &im), || parallel::mandelbrot(&re, &im))?;
+    let count = |at: usize| {
+        let [re, im] = [&re, &im].map(|part| f64::from(part[[at / n, at % n]]));
+        let next = |&(x, y): &(f64, f64)| Some((x * x - y * y + re, 2.0 * x * y + im));
         std::iter::successors(Some((0.0, 0.0)), next).take(250).take_while(|(x, y)| x * x + y * y <= 4.0).count() as i32
-    });
+    };
+    let counts = Array2::from_shape_vec((n, n), (0..n * n).into_par_iter().map(count).collect())?;
+    h.needs(3 * n * n, 8 * counts.fold(0, |steps, &count| steps + count as usize));
     // At the very edge of the set, rounding decides the count.
     h.check_equal(&result, counts, 0.005)
 }

@@ -1,6 +1,6 @@
 //! Each workload's sizes, its inputs, and its reference: the same result in `f64`, worked out without arraze.
 //!
-//! A new workload needs its program in workloads.rs and workloads.py, and here a function and a row of [`SUITE`].
+//! A new workload needs a function here, a row of [`EXTRAS`] and, to have peers, a twin in a `workloads_*.py`.
 
 mod dense;
 mod gradients;
@@ -9,9 +9,10 @@ mod loops;
 
 use arraze::prelude::*;
 use example_support::Result;
+use rayon::prelude::*;
 
 use self::{dense::*, gradients::*, irregular::*, loops::*};
-use super::{harness::Harness, workloads};
+use super::{harness::Harness, parallel, workloads};
 
 pub struct Workload {
     pub name: &'static str,
@@ -30,12 +31,22 @@ impl Workload {
     pub fn size(&self, size: Size) -> &'static [usize] {
         self.sizes[size as usize]
     }
+
+    pub fn is_in_suite(&self) -> bool {
+        SUITE.iter().any(|workload| workload.name == self.name)
+    }
+}
+
+/// The suite, then the extras.
+pub fn all() -> impl Iterator<Item = &'static Workload> {
+    SUITE.iter().chain(EXTRAS)
 }
 
 macro_rules! suite {
     ($($name:ident $($size:expr),*;)*) => { &[$(Workload { name: stringify!($name), run: $name, sizes: [$(&$size),*] }),*] };
 }
 
+/// The workloads that the geometric means are taken over.
 pub const SUITE: &[Workload] = suite! {
     //             GPU               CPU               small
     axpby          [1 << 27],        [1 << 24],        [10_007];
@@ -60,8 +71,9 @@ pub const SUITE: &[Workload] = suite! {
     mandelbrot     [4096],           [1024],           [37];
 };
 
-/// The same 256 passes over an accumulator in two ways. They are compared with each other, and not with the peers.
-pub const PASSES: &[Workload] = suite! {
+/// Workloads outside the means.
+pub const EXTRAS: &[Workload] = suite! {
+    // The same 256 passes over an accumulator in two ways, to compare with each other.
     fold_256       [1 << 24],        [1 << 22],        [131];
     launches_256   [1 << 24],        [1 << 22],        [131];
 };
@@ -71,6 +83,6 @@ fn wide<D: Dimension>(array: &ArrayRef<f32, D>) -> Array<f64, D> {
 }
 
 /// The sum of `term(i)` over `0..count`, for terms of `len` elements.
-fn total(count: usize, len: usize, term: impl Fn(usize) -> Array1<f64>) -> Array1<f64> {
-    (0..count).fold(Array1::zeros(len), |sum, i| sum + term(i))
+fn total(count: usize, len: usize, term: impl Fn(usize) -> Array1<f64> + Sync + Send) -> Array1<f64> {
+    (0..count).into_par_iter().map(term).reduce(|| Array1::zeros(len), |sum, term| sum + term)
 }
