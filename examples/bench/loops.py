@@ -1,6 +1,7 @@
 """Builds loops.c with gcc, and calls it on NumPy's arrays. `matmul` is OpenBLAS's, and `sort` is NumPy's."""
 
 import ctypes
+import os
 import subprocess
 import tempfile
 from collections.abc import Callable
@@ -60,6 +61,8 @@ def sort_into(result: Array, x: Array) -> Array:
 
 class Gcc:
     def __init__(self, flags: list[str]) -> None:
+        # Two spinning threads that the system has put on one core wait for each other for milliseconds.
+        os.environ.setdefault("OMP_PROC_BIND", "true")
         with tempfile.TemporaryDirectory() as folder:
             source, library = Path(__file__).with_name("loops.c"), f"{folder}/loops.so"
             flags = ["-O3", "-march=native", "-fopenmp", *flags, "-shared", "-fPIC"]
