@@ -14,11 +14,13 @@ pub mod graph;
 pub mod index;
 pub mod kernel;
 pub mod plan;
+pub mod sketch;
 pub mod staged;
 pub mod target;
 
 // Passes.
 pub mod allocate;
+pub mod draw;
 pub mod emit;
 pub mod fuse;
 pub mod interpret;

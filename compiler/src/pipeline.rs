@@ -48,11 +48,12 @@ pub fn compile(optimised: &Optimised, passing: &[Passing], machine: &Machine) ->
     check_support(&graph, machine)?;
     let mut planner = Planner::new(machine);
     let mut main = planner.procedure(&graph, passing)?;
+    let sketches = std::mem::take(&mut planner.sketches);
     let (program, faults) = planner.finish();
 
     let arrays = graph.parameters().iter().zip(passing).filter(|(_, passing)| **passing != Passing::Number);
     let peak_bytes = arrays.map(|(&id, _)| graph[id].ty.bytes() as u128).sum::<u128>() + allocate(&mut main);
-    Ok(Plan { program, main, faults, peak_bytes: peak_bytes.try_into().unwrap_or(u64::MAX) })
+    Ok(Plan { program, main, faults, sketches, peak_bytes: peak_bytes.try_into().unwrap_or(u64::MAX) })
 }
 
 fn check_support(graph: &Graph, machine: &Machine) -> Result<()> {

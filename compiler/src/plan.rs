@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use crate::{
     error::Report,
     graph::{ArrayType, DType, HostArray, Scalar, Site, UserLaunch},
+    sketch::Sketch,
 };
 
 /// How the caller hands over one argument.
@@ -36,6 +37,8 @@ pub struct Plan {
     pub main: Procedure,
     /// What its kernels may find wrong.
     pub faults: Faults,
+    /// What each fused kernel computes, by its position in the program.
+    pub sketches: FxHashMap<usize, Sketch>,
     /// The most bytes that it holds at once, arguments and results included.
     pub peak_bytes: u64,
 }

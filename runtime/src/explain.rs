@@ -3,10 +3,11 @@
 use std::fmt::{self, Display, Formatter};
 
 use arraze_compiler::{
+    draw,
     error::source_line,
     graph::{Graph, UserKernel},
     pipeline::Optimised,
-    plan::{Action, Argument, BufferId, Launch, Origin, Plan, Procedure, Step},
+    plan::{Action, Argument, BufferId, Launch, Origin, Plan, Procedure, Program, Step},
 };
 use rustc_hash::FxHashSet;
 
@@ -74,6 +75,20 @@ impl Explanation {
     /// The most bytes that the plan holds at once, arguments and results included.
     pub fn peak_bytes(&self) -> u64 {
         self.plan.peak_bytes
+    }
+
+    /// The text of a `.cl` file with all the generated kernels, each under the lines that it computes.
+    ///
+    /// It is a whole program in OpenCL C 1.2. `Display` lists the launches, with their arguments and sizes.
+    pub fn to_opencl(&self) -> String {
+        let Program { prelude, kernels, .. } = &self.plan.program;
+        let definitions = kernels.iter().map(|kernel| definition(&kernel.heading, &kernel.code));
+        definitions.fold(format!("{}\n", prelude.trim()), |text, definition| text + "\n" + &definition)
+    }
+
+    /// The graph for Graphviz's `dot` to draw: each launch of a kernel is a cluster, and each array in memory a box.
+    pub fn to_graphviz(&self) -> String {
+        draw::graphviz(&self.plan)
     }
 
     fn write_rules(&self, f: &mut Formatter) -> fmt::Result {
@@ -161,10 +176,7 @@ impl Display for Explanation {
         writeln!(f, "\n== Rules ({:?})", self.optimised.level)?;
         self.write_rules(f)?;
         writeln!(f, "\n== As rewritten\n{}", self.optimised.graph)?;
-        writeln!(f, "\n== Kernels\n{}", self.plan.program.prelude.trim())?;
-        for kernel in &self.plan.program.kernels {
-            write!(f, "\n{}", definition(&kernel.heading, &kernel.code))?;
-        }
+        write!(f, "\n== Kernels\n{}", self.to_opencl())?;
         writeln!(f, "\n== Plan, which holds at most {} bytes", self.plan.peak_bytes)?;
         self.write_procedure(f, &self.plan.main, 0)
     }

@@ -2,7 +2,7 @@
 
 use arraze::{ErrorKind, Result, prelude::*};
 
-use crate::support::device;
+use crate::support::{assert_snapshot, device};
 
 fn loss(x: Expr1<f32>) -> Expr1<f32> {
     (1.0 + x).ln()
@@ -46,4 +46,31 @@ fn it_needs_no_room_for_the_arrays() -> Result<()> {
 fn it_reports_mistakes_as_a_call_does() {
     let add = Device::offline(Target::cpu()).jit(|a: Expr1<f32>, b: Expr1<f32>| a + b);
     assert_eq!(add.explain((&Array1::zeros(3), &Array1::zeros(4))).unwrap_err().kind(), ErrorKind::Trace);
+}
+
+#[test]
+fn it_draws_each_launch_as_a_cluster_between_its_arrays() -> Result<()> {
+    let f = |x: Expr2<f32>, scale: Expr0<f32>| (scale * x).softmax(Axis(1)).sort(Axis(1));
+    let explanation = Device::offline(Target::gpu()).jit(f).explain((&Array2::zeros((1000, 100)), 2.0))?;
+    let drawing = explanation.to_graphviz();
+    let clusters: Vec<_> = drawing.split("subgraph cluster_").skip(1).collect();
+    let ([fused, sort], [_, _]) = (&clusters[..], explanation.kernels()) else { panic!("{drawing}") };
+    assert!(["\"mul\"", "\"reduce Max\"", "\"exp\"", "\"reduce Sum\""].iter().all(|label| fused.contains(label)));
+    assert!(sort.contains(explanation.kernels()[1].name()) && !sort.contains("\"exp\""));
+    assert_snapshot("drawing", drawing);
+    Ok(())
+}
+
+#[test]
+fn the_exported_kernels_are_a_program_that_a_driver_builds() -> Result<()> {
+    let f = device().jit(|x: Expr1<i32>| (x / 3).cumsum(Axis(0)));
+    let explanation = f.explain(&Array1::zeros(100))?;
+    let program = explanation.to_opencl();
+    assert!(explanation.kernels().iter().all(|kernel| program.matches(&format!(" {}(", kernel.name())).count() == 1));
+
+    let source = program + "kernel void probe(global int *x) { *x = 7; }";
+    // SAFETY: one work-item writes the one element.
+    let probe = unsafe { Kernel::new("probe", &source) };
+    assert_eq!(device().jit(move || probe.launch(1, (), scalar(0))).call(())?.to_scalar()?, 7);
+    Ok(())
 }

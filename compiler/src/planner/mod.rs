@@ -9,6 +9,8 @@ mod scan;
 mod sort;
 mod user_kernel;
 
+use rustc_hash::FxHashMap;
+
 use crate::{
     emit::Emitter,
     error::Result,
@@ -18,6 +20,7 @@ use crate::{
     lower::choose_methods,
     plan::{Action, Argument, Buffer, BufferId, Faults, Launch, Origin, Passing, Procedure, Program, Step},
     schedule::schedule,
+    sketch::Sketch,
     target::Machine,
 };
 
@@ -29,6 +32,8 @@ pub struct Planner<'a> {
     pub emitter: Emitter<'a>,
     /// The faults that they may raise.
     pub faults: Faults,
+    /// What the fused ones among them compute.
+    pub sketches: FxHashMap<usize, Sketch>,
     /// The procedure that is being planned.
     current: Procedure,
 }
@@ -36,7 +41,13 @@ pub struct Planner<'a> {
 impl<'a> Planner<'a> {
     /// A planner with no kernel yet.
     pub fn new(machine: &'a Machine) -> Planner<'a> {
-        Planner { machine, emitter: Emitter::new(machine), faults: Faults::default(), current: Procedure::default() }
+        Planner {
+            machine,
+            emitter: Emitter::new(machine),
+            faults: Faults::default(),
+            sketches: FxHashMap::default(),
+            current: Procedure::default(),
+        }
     }
 
     /// The procedure for a lowered graph, whose arguments are passed as `passing` says.
@@ -64,6 +75,9 @@ impl<'a> Planner<'a> {
                     let mut kernel = schedule(nest, &self.current.buffers, &machine);
                     control::seek_rows(&mut kernel, &self.current.buffers);
                     self.launch(&kernel, &nest.sites);
+                    if let Some(Step { action: Action::Launch(launch), .. }) = self.current.steps.last() {
+                        self.sketches.entry(launch.kernel).or_insert_with(|| Sketch::of(nest, &launch.arguments));
+                    }
                 }
                 Work::Routine(routine) => self.routine(graph, routine)?,
             }
