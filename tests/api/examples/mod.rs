@@ -8,3 +8,5 @@ mod mandelbrot;
 mod options;
 mod pagerank;
 mod quadrature;
+#[cfg(feature = "archives")]
+mod search;
