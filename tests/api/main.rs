@@ -1,6 +1,8 @@
 //! Tests of the public API, in one binary so that they link once and share built programs.
 
 mod agreement;
+#[cfg(feature = "archives")]
+mod archives;
 mod benchmark;
 mod budget;
 mod builds;

@@ -2,34 +2,46 @@
 //!
 //! An error in reading or writing names the file. Every `save` replaces the file whole or not at all.
 //!
-//! ```
-//! use arraze::{io, prelude::*};
-//!
-//! # let folder = tempfile::tempdir()?;
-//! # let path = folder.path().join("prices.csv");
-//! std::fs::write(&path, "Prices in March\n\nday;price\n1;1.234,50\n2;987,25\n")?;
-//! let (names, table) = io::load_csv::<f64>(&path)?;
-//! assert_eq!(names, ["day", "price"]);
-//! assert_eq!(table, array![[1.0, 1234.5], [2.0, 987.25]]);
-//! # Ok::<(), arraze::Error>(())
-//! ```
+//! | format | feature |
+//! | --- | --- |
+//! | `.npy`, Matrix Market, compiled functions | none |
+//! | tables of numbers | `csv`, which is on by default |
+//! | `.npz` | `npz` |
+//! | safetensors | `safetensors` |
 
+#[cfg(any(feature = "npz", feature = "safetensors"))]
+mod archive;
 mod function;
 mod npy;
+#[cfg(feature = "npz")]
+mod npz;
+#[cfg_attr(not(feature = "csv"), allow(dead_code, reason = "only tables have decimal commas"))]
+mod number;
 mod replace;
+#[cfg(feature = "safetensors")]
+mod safetensors;
+#[cfg(feature = "csv")]
 mod table;
 
-use std::{fs, io, path::Path};
+use std::{io, path::Path};
 
 use arraze_compiler::{
     error::Report,
-    graph::{ArrayType, HostArray, Native},
+    graph::{ArrayType, DType, HostArray, Native},
 };
-use ndarray::{Array, Array2, Dimension};
+use ndarray::{Array, Dimension};
 
+#[cfg(any(feature = "npz", feature = "safetensors"))]
+pub use self::archive::Archive;
 pub use self::function::{load_function, load_function_with_kernels, save_function};
+#[cfg(feature = "npz")]
+pub use self::npz::{load_npz, save_npz};
 use self::replace::replace;
-use crate::{Arg, Element, Error, ErrorKind, Expr, Expr2, Number, Result, download};
+#[cfg(feature = "safetensors")]
+pub use self::safetensors::{load_safetensors, save_safetensors};
+#[cfg(feature = "csv")]
+pub use self::table::{load_csv, save_csv};
+use crate::{Arg, Element, Error, ErrorKind, Expr, Result, download};
 
 /// Reads a `.npy` file of either byte order and either layout.
 pub fn load_npy<T: Element, D: Dimension>(path: impl AsRef<Path>) -> Result<Array<T, D>> {
@@ -43,38 +55,17 @@ pub fn save_npy<T: Element, D: Dimension>(path: impl AsRef<Path>, array: impl Ar
     replace(path, |file| npy::write(file, &array)).map_err(failure("write", path))
 }
 
-/// Reads a table: the names of its columns, if it has a header, and its numbers.
-///
-/// | | what is accepted |
-/// | --- | --- |
-/// | text | UTF-8, UTF-16 or Latin-1, with or without a byte-order mark, and any line ends |
-/// | separators | commas, semicolons, tabs, bars or runs of spaces; any cell may be quoted |
-/// | numbers | a decimal point or comma (one for the whole file), grouped thousands, exponents, `NaN`, `inf` |
-/// | skipped | titles above the header, units below it, blank rows and unnamed blank columns, lines that start with `# ` |
-///
-/// A line of nothing but numbers is always data, and no name in a header may be a number.
-///
-/// It is an error, which gives the line and the column, if a cell is empty, is not a number, does not fit in `T`
-/// (`12.0` fits in an integer, and `12.5` does not), or could be two numbers, as `1,234` can where no other cell
-/// shows what the comma means. A file with no row of numbers is an error too.
-pub fn load_csv<T: Number>(path: impl AsRef<Path>) -> Result<(Vec<String>, Array2<T>)> {
-    let path = path.as_ref();
-    fs::read(path).and_then(|bytes| table::read(&bytes)).map_err(failure("read", path))
-}
-
-/// Writes the names, if any, and numbers that read back exactly, separated by commas.
-pub fn save_csv<T: Number>(path: impl AsRef<Path>, names: &[&str], rows: impl Arg<Expr2<T>>) -> Result<()> {
-    let (path, rows) = (path.as_ref(), download(rows).wait()?);
-    replace(path, |file| table::write(file, names, rows.view())).map_err(failure("write", path))
-}
-
 /// Checks that an array in a file is of the type that was asked for.
-fn check_type<T: Native, D: Dimension>(ArrayType { dtype, shape }: &ArrayType) -> io::Result<()> {
-    if let Some(rank) = D::NDIM.filter(|&rank| rank != shape.len()) {
+fn check_type<T: Native, D: Dimension>(ty: &ArrayType) -> io::Result<()> {
+    check_parts(ty, T::DTYPE, D::NDIM)
+}
+
+fn check_parts(ArrayType { dtype, shape }: &ArrayType, wanted: DType, rank: Option<usize>) -> io::Result<()> {
+    if let Some(rank) = rank.filter(|&rank| rank != shape.len()) {
         return Err(invalid(format!("its shape is {shape:?}, but an array of rank {rank} was asked for")));
     }
-    if *dtype != T::DTYPE {
-        return Err(invalid(format!("its elements are {dtype}, but {} was asked for", T::DTYPE)));
+    if *dtype != wanted {
+        return Err(invalid(format!("its elements are {dtype}, but {wanted} was asked for")));
     }
     Ok(())
 }

@@ -53,12 +53,12 @@ pub fn read_header(file: &mut dyn Read) -> io::Result<Header> {
 
     let text: String = String::from_utf8_lossy(&bytes[prefix..]).replace('"', "'").split_whitespace().collect();
     if text.contains("'descr':[") {
-        return Err(invalid("its elements are records: save each field as its own array"));
+        return Err(unsupported("records: save each field as its own array"));
     }
     let (descriptor, is_fortran, shape) = entries(&text)
         .ok_or_else(|| invalid(format!("its header is damaged: {:.100}", text.replace(char::is_control, " "))))?;
     let (dtype, is_big_endian) = parse_descriptor(descriptor).ok_or_else(|| {
-        invalid(format!("its elements are '{}': arraze has bool, integers, f32 and f64", descriptor.escape_debug()))
+        unsupported(&format!("'{}': arraze has bool, integers, f32 and f64", descriptor.escape_debug()))
     })?;
     check_limits(&shape).map_err(|rule| invalid(format!("no array has the shape {shape:?}: {rule}")))?;
     Ok(Header { ty: ArrayType { dtype, shape }, is_fortran, is_big_endian, bytes: bytes.len() })
@@ -72,6 +72,11 @@ pub fn of(ty: &ArrayType) -> Vec<u8> {
     let prefix = MAGIC.len() + 4;
     let width = (prefix + text.len() + 1).next_multiple_of(ALIGNMENT) - prefix - 1;
     [MAGIC, &[1, 0], &(width as u16 + 1).to_le_bytes(), format!("{text:width$}\n").as_bytes()].concat()
+}
+
+/// The file is sound, but its elements are of this kind.
+fn unsupported(kind: &str) -> io::Error {
+    io::Error::new(io::ErrorKind::Unsupported, format!("its elements are {kind}"))
 }
 
 /// The three values, in any order, of a dictionary without spaces.

@@ -35,7 +35,12 @@ pub fn read<T: Native, D: Dimension>(path: &Path) -> io::Result<Array<T, D>> {
 pub fn read_any(file: &mut dyn Read, len: u64) -> io::Result<HostArray> {
     let header = read_header(file)?;
     header.check_length(len)?;
-    with_dtype!(header.ty.dtype, T => read_elements::<T>(file, &header).map(HostArray::new))
+    read_body(file, &header)
+}
+
+/// The elements that follow `header`.
+pub fn read_body(file: &mut dyn Read, header: &Header) -> io::Result<HostArray> {
+    with_dtype!(header.ty.dtype, T => read_elements::<T>(file, header).map(HostArray::new))
 }
 
 pub fn write(file: &mut dyn Write, array: &HostArray) -> io::Result<()> {

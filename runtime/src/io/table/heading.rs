@@ -4,8 +4,8 @@
 
 use std::{collections::HashSet, io};
 
-use super::{number::is_number, text::Row};
-use crate::io::invalid;
+use super::text::Row;
+use crate::io::{invalid, number::is_number};
 
 /// The header, if there is one, and the rows of data.
 pub fn split(rows: &[Row], separator: u8) -> io::Result<(Option<&Row>, &[Row])> {

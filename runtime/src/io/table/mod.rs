@@ -1,18 +1,63 @@
 //! Tables of numbers in text files. What can be read in only one way is read; the rest is an error at its cell.
 
 mod heading;
-mod number;
 mod text;
 
-use std::io::{self, Write};
+use std::{
+    fs,
+    io::{self, Write},
+    path::Path,
+};
 
 use arraze_compiler::graph::Native;
 use ndarray::{Array2, ArrayView2};
 
-use self::{number::DecimalMark, text::Row};
-use super::invalid;
+use self::text::Row;
+use super::{
+    failure, invalid,
+    number::{self, DecimalMark},
+    replace,
+};
+use crate::{Arg, Expr2, Number, Result, download};
 
-pub fn read<T: Native>(bytes: &[u8]) -> io::Result<(Vec<String>, Array2<T>)> {
+/// Reads a table: the names of its columns, if it has a header, and its numbers.
+///
+/// | | what is accepted |
+/// | --- | --- |
+/// | text | UTF-8, UTF-16 or Latin-1, with or without a byte-order mark, and any line ends |
+/// | separators | commas, semicolons, tabs, bars or runs of spaces; any cell may be quoted |
+/// | numbers | a decimal point or comma (one for the whole file), grouped thousands, exponents, `NaN`, `inf` |
+/// | skipped | titles above the header, units below it, blank rows and unnamed blank columns, lines that start with `# ` |
+///
+/// A line of nothing but numbers is always data, and no name in a header may be a number.
+///
+/// It is an error, which gives the line and the column, if a cell is empty, is not a number, does not fit in `T`
+/// (`12.0` fits in an integer, and `12.5` does not), or could be two numbers, as `1,234` can where no other cell
+/// shows what the comma means. A file with no row of numbers is an error too.
+///
+/// ```
+/// use arraze::{io, prelude::*};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("prices.csv");
+/// std::fs::write(&path, "Prices in March\n\nday;price\n1;1.234,50\n2;987,25\n")?;
+/// let (names, table) = io::load_csv::<f64>(&path)?;
+/// assert_eq!(names, ["day", "price"]);
+/// assert_eq!(table, array![[1.0, 1234.5], [2.0, 987.25]]);
+/// # Ok::<(), arraze::Error>(())
+/// ```
+pub fn load_csv<T: Number>(path: impl AsRef<Path>) -> Result<(Vec<String>, Array2<T>)> {
+    let path = path.as_ref();
+    fs::read(path).and_then(|bytes| read(&bytes)).map_err(failure("read", path))
+}
+
+/// Writes the names, if any, and numbers that read back exactly, separated by commas.
+pub fn save_csv<T: Number>(path: impl AsRef<Path>, names: &[&str], rows: impl Arg<Expr2<T>>) -> Result<()> {
+    let (path, rows) = (path.as_ref(), download(rows).wait()?);
+    replace(path, |file| write(file, names, rows.view())).map_err(failure("write", path))
+}
+
+fn read<T: Native>(bytes: &[u8]) -> io::Result<(Vec<String>, Array2<T>)> {
     let text = text::decode(bytes)?;
     let separator = text::separator(&text);
     let rows: Vec<Row> = text::rows(&text, separator).collect();
@@ -38,7 +83,7 @@ pub fn read<T: Native>(bytes: &[u8]) -> io::Result<(Vec<String>, Array2<T>)> {
     Ok((names.collect(), Array2::from_shape_vec((data.len(), columns.len()), values).map_err(io::Error::other)?))
 }
 
-pub fn write<T: Native>(file: &mut dyn Write, names: &[&str], rows: ArrayView2<T>) -> io::Result<()> {
+fn write<T: Native>(file: &mut dyn Write, names: &[&str], rows: ArrayView2<T>) -> io::Result<()> {
     if !names.is_empty() && names.len() != rows.ncols() {
         return Err(invalid(format!("there are {} names for {} columns", names.len(), rows.ncols())));
     }

@@ -4,8 +4,7 @@ use std::io;
 
 use csv::{ReaderBuilder, StringRecord};
 
-use super::number::is_number;
-use crate::io::invalid;
+use crate::io::{invalid, number::is_number};
 
 /// In order of preference, since commas and spaces also occur inside numbers. A space stands for any run of blanks.
 const SEPARATORS: [u8; 5] = *b"\t;|, ";
