@@ -23,6 +23,8 @@ pub fn minilm(h: &mut Harness, size: &[usize]) -> Result {
     };
     let tokens = h.integers(0..vocabulary as i32, sentences * len).into_shape_with_order((sentences, len))?;
     let lengths = h.integers(len as i32 / 2..len as i32 + 1, sentences);
+    let (rows, weights) = (sentences * len, 12 * width * width * layers);
+    h.needs(weights + rows * (width + 1), 2 * rows * (weights + 2 * len * width * layers));
     let program = move |network: Network, tokens, lengths| embed(network, heads, tokens, lengths);
     let result = h.run(program, (&network, &tokens, &lengths))?.to_ndarray()?;
 

@@ -6,12 +6,13 @@ mod dense;
 mod gradients;
 mod irregular;
 mod loops;
+mod minilm;
 
 use arraze::prelude::*;
 use example_support::Result;
 use rayon::prelude::*;
 
-use self::{dense::*, gradients::*, irregular::*, loops::*};
+use self::{dense::*, gradients::*, irregular::*, loops::*, minilm::*};
 use super::{harness::Harness, parallel, workloads};
 
 pub struct Workload {
@@ -76,6 +77,8 @@ pub const EXTRAS: &[Workload] = suite! {
     // The same 256 passes over an accumulator in two ways, to compare with each other.
     fold_256       [1 << 24],        [1 << 22],        [131];
     launches_256   [1 << 24],        [1 << 22],        [131];
+    // Sentences, tokens, layers, heads and words.
+    minilm         [64, 128, 6, 12, 30522], [64, 128, 6, 12, 30522], [3, 19, 1, 2, 50];
 };
 
 fn wide<D: Dimension>(array: &ArrayRef<f32, D>) -> Array<f64, D> {
