@@ -103,7 +103,7 @@ fn each_row_of_a_map_scatters_alone() -> Result<()> {
     };
     for (bins, entries) in [(6, 301), (9000, 301)] {
         let (i, x) = (positions(3 * entries, bins).into_shape_with_order((3, entries)).unwrap(), whole((3, entries)));
-        let mut expected = [(); 4].map(|()| Array2::zeros((3, bins)));
+        let mut expected = [(); 4].map(|()| Array2::<f32>::zeros((3, bins)));
         for ((row, k), &x) in x.indexed_iter() {
             let ascending = (k + i[[row, 0]] as usize).min(bins - 1);
             let entries =
