@@ -56,6 +56,13 @@ INLINE $T load_creeping_$T(global const $S *p, $L at) {
     return all(at == at.s0) ? ($T)p[at.s0] : gather_$T(p, at);
 }
 
+// OpenCL's own `prefetch` does nothing on a CPU.
+INLINE void fetch_early_$T(global const $T *p) {
+#ifdef __x86_64__
+    __builtin_prefetch((const void *)(size_t)p);
+#endif
+}
+
 INLINE $T wrapping_add_$T($T a, $T b) { return as_$T(($U)(($P)as_$U(a) + ($P)as_$U(b))); }
 
 INLINE $T wrapping_sub_$T($T a, $T b) { return as_$T(($U)(($P)as_$U(a) - ($P)as_$U(b))); }
@@ -99,6 +106,30 @@ INLINE $U float_key_$T($T a) {
 }
 
 INLINE $U integer_key_$T($T a) { return as_$U(a) ^ as_$U(($T)$MIN); }
+
+INLINE void store_digits_$T(int *p, $T keys, int shift) { *($I *)p = convert_$I(keys >> shift) & 255; }
+
+// The sum of `value` over the earlier work-items of a group of 256. `sums` has 272 elements, and is free after a barrier.
+INLINE $T sum_before_$T($T value, local $T *sums) {
+    int item = get_local_id(0);
+    sums[item] = value;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (item < 16) {
+        $T sum = 0;
+        #pragma unroll
+        for (int k = 0; k < 16; k++) {
+            $T own = sums[item * 16 + k];
+            sums[item * 16 + k] = sum;
+            sum += own;
+        }
+        sums[256 + item] = sum;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    value = sums[item];
+    #pragma unroll
+    for (int k = 0; k < 15; k++) value += k < item / 16 ? sums[256 + k] : 0;
+    return value;
+}
 
 INLINE $T rsqrt_$T($T a) { return ($T)1 / sqrt(a); }
 

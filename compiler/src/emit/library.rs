@@ -80,6 +80,11 @@ impl<'a> Library<'a> {
                 format!("#define LANES (int{count})({})\n{}", lanes.join(", "), CPU_MACROS.replace("$BITS", &bits))
             }
         };
+        if self.machine.processor == Processor::Gpu
+            && self.used.values().any(|definition| definition.contains("LIKELY"))
+        {
+            prelude += "#define LIKELY(test) (test)\n";
+        }
         self.used.values().fold(prelude, |prelude, definition| prelude + "\n" + definition.trim_end() + "\n")
     }
 }

@@ -193,6 +193,17 @@ impl Terms {
             .filter_map(|(id, term)| if let Form::Fold(reduction) = &term.form { Some((id, reduction)) } else { None })
     }
 
+    /// Every term that reads a loop's state, with the slot and how far away it is along each parallel axis.
+    pub fn state_reads(&self) -> impl Iterator<Item = (TermId, usize, &[i64])> {
+        self.iter().filter_map(|(reader, term)| {
+            let (state, shift) = match &term.form {
+                Form::Neighbour(state, shift) => (&self[*state].form, &shift[..]),
+                form => (form, &[][..]),
+            };
+            if let Form::Carried(slot, _) = *state { Some((reader, slot, shift)) } else { None }
+        })
+    }
+
     /// A side table with one entry a term.
     pub fn table<T: Clone>(&self, initial: T) -> Vec<T> {
         vec![initial; self.terms.len()]

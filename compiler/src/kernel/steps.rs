@@ -82,8 +82,10 @@ pub struct Overlap {
     pub sides: Vec<TileSide>,
     /// The elements of one copy of a tile.
     pub len: usize,
-    /// The spare elements before, between and after its two copies, which spoiled cells and idle lanes read.
+    /// The spare elements around each copy, which spoiled cells and idle lanes read.
     pub margin: usize,
+    /// The elements of all its copies and margins.
+    pub footprint: usize,
 }
 
 /// A tile along one axis.

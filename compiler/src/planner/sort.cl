@@ -1,4 +1,5 @@
 // The kernels of sort.rs, which fills the holes: $T is the element, and $KEY gives it an unsigned key that $U holds.
+// $LOAD, $KEYS and $DIGITS are for a CPU's vectors: they load elements, key them, and store one byte of each key.
 // A line that ends in the name of `sort` or `argsort` is there only for that one.
 
 kernel void insert_rows(
@@ -62,10 +63,19 @@ kernel void count_digits(
     global const $T *restrict in, global uint *restrict counts, long len, long chunk, long parts, long shift)
 {
     long row = get_group_id(0) / parts, part = get_group_id(0) % parts;
-    uint count[256];
-    for (int digit = 0; digit < 256; digit++) count[digit] = 0;
-    for (long i = part * chunk; i < min((part + 1) * chunk, len); i++) count[$KEY(in[row * len + i]) >> shift & 255]++;
-    for (int digit = 0; digit < 256; digit++) counts[(row * 256 + digit) * parts + part] = count[digit];
+    uint count[4][256];
+    for (int digit = 0; digit < 256; digit++) count[0][digit] = count[1][digit] = count[2][digit] = count[3][digit] = 0;
+    for (long first = part * chunk, end = min(first + chunk, len); first < end; first += 256) {
+        global const $T *block = in + row * len + first;
+        int digits[256] __attribute__((aligned(64))), live = min(end - first, 256l);
+        for (int i = 0; i < live; i += $LANES) $DIGITS(digits + i, $KEYS($LOAD(block + i, live - i)), shift);
+        // Neighbours have counters of their own, so that a run of one digit does not wait on each count.
+        #pragma unroll 4
+        for (int i = 0; i < live; i++) count[i & 3][digits[i]]++;
+    }
+    for (int digit = 0; digit < 256; digit++) {
+        counts[(row * 256 + digit) * parts + part] = count[0][digit] + count[1][digit] + count[2][digit] + count[3][digit];
+    }
 }
 
 kernel void move_digits(
@@ -78,11 +88,17 @@ kernel void move_digits(
     for (int digit = 0; digit < 256; digit++) {
         next[digit] = digit + part > 0 ? ends[(row * 256 + digit) * parts + part - 1] : 0;
     }
-    for (long i = part * chunk; i < min((part + 1) * chunk, len); i++) {
-        $T x = in[row * len + i];
-        long to = row * len + next[$KEY(x) >> shift & 255]++;
-        out[to] = x;
-        moved[to] = shift == 0 ? i : positions[row * len + i]; // argsort
+    for (long first = part * chunk, end = min(first + chunk, len); first < end; first += 256) {
+        global const $T *block = in + row * len + first;
+        int digits[256] __attribute__((aligned(64))), live = min(end - first, 256l);
+        for (int i = 0; i < live; i += $LANES) $DIGITS(digits + i, $KEYS($LOAD(block + i, live - i)), shift);
+        #pragma unroll 4
+        for (int i = 0; i < live; i++) {
+            long to = row * len + next[digits[i]]++;
+            $FETCH_EARLY(out + to + 16);
+            out[to] = block[i];
+            moved[to] = shift == 0 ? first + i : positions[row * len + first + i]; // argsort
+        }
     }
 }
 
@@ -92,9 +108,15 @@ kernel void count_tile(
     local uint count[256];
     long row = get_group_id(0) / parts, part = get_group_id(0) % parts, start = row * len + part * chunk;
     int item = get_local_id(0), live = min(chunk, len - part * chunk);
+    $T own[$SHARE];
+    #pragma unroll
+    for (int k = 0; k < $SHARE; k++) own[k] = in[start + min(k * 256 + item, live - 1)];
     count[item] = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int slot = item; slot < live; slot += 256) atomic_inc(&count[$KEY(in[start + slot]) >> shift & 255]);
+    #pragma unroll
+    for (int k = 0; k < $SHARE; k++) {
+        if (k * 256 + item < live) atomic_inc(&count[$KEY(own[k]) >> (int)shift & 255]);
+    }
     barrier(CLK_LOCAL_MEM_FENCE);
     counts[(row * 256 + item) * parts + part] = count[item];
 }
@@ -106,27 +128,65 @@ kernel void move_tile(
 {
     // The tile is put in order first, so that the elements of one digit leave side by side. A word is a digit above
     // the slot that it came from. Slots past the end take the last digit, and so stay last.
-    local uint words[$SLOTS], sums[256 + 16], targets[256];
-    // For each half digit and work-item, a count. Two of padding after each 16 spread them over the banks.
-    local ushort counts[18 * 256];
+    local $T elements[$SHARE * 256];
+    local uint words[$SHARE * 256], counters[9 * 256], sums[256 + 16], targets[256], is_unstable;
     long row = get_group_id(0) / parts, part = get_group_id(0) % parts, start = row * len + part * chunk;
-    int item = get_local_id(0), live = min(chunk, len - part * chunk), column = item + item / 16 * 2;
-    targets[item] = item + part > 0 ? ends[(row * 256 + item) * parts + part - 1] : 0;
+    int item = get_local_id(0), live = min(chunk, len - part * chunk), first = item / 32 * $SHARE * 32 + item % 32;
+    uint target = item + part > 0 ? ends[(row * 256 + item) * parts + part - 1] : 0, own[$SHARE], rank[$SHARE];
     #pragma unroll
-    for (int k = 0; k < 15; k++) {
-        int slot = k * 256 + item;
-        uint digit = $KEY(in[start + min(slot, live - 1)]) >> shift & 255;
-        words[slot] = (slot < live ? digit : 255) << 16 | slot;
+    for (int k = 0; k < $SHARE; k++) {
+        int slot = first + k * 32;
+        $T element = in[start + min(slot, live - 1)];
+        uint digit = $KEY(element) >> (int)shift & 255;
+        elements[slot] = element;
+        own[k] = (slot < live ? digit : 255) << 16 | slot;
     }
+    #pragma unroll
+    for (int team = 0; team < 8; team++) counters[team * 256 + item] = 0;
+    if (item == 0) is_unstable = 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
 
-    // Two stable rounds of four bits. A work-item ranks 15 consecutive words, with 16 counters in one register.
-    for (int bit = 16; bit < 24; bit += 4) {
+    // A team of 32 work-items ranks its slots by counting. That is stable if the device serves the team in order, as
+    // GPUs do but do not promise, so the order is checked.
+    int team_start = item / 32 * 256;
+    #pragma unroll
+    for (int k = 0; k < $SHARE; k++) rank[k] = atomic_inc(&counters[team_start + (own[k] >> 16)]);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    uint sum = 0;
+    #pragma unroll
+    for (int team = 0; team < 8; team++) sum += counters[team * 256 + item];
+    sum = $SUM_BEFORE(sum, sums);
+    targets[item] = target - sum;
+    #pragma unroll
+    for (int team = 0; team < 8; team++) {
+        uint count = counters[team * 256 + item];
+        counters[team * 256 + item] = sum;
+        sum += count;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    #pragma unroll
+    for (int k = 0; k < $SHARE; k++) words[counters[team_start + (own[k] >> 16)] + rank[k]] = own[k];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    bool is_sorted = true;
+    #pragma unroll
+    for (int k = 0; k < $SHARE; k++) is_sorted &= words[max(k * 256 + item - 1, 0)] <= words[k * 256 + item];
+    if (!is_sorted) atomic_inc(&is_unstable);
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    // Failing that, two stable rounds of four bits. A work-item ranks consecutive words, with 16 counters in one
+    // register. Two halfwords of padding after each 16 spread the group's counts over the banks.
+    local ushort *counts = (local ushort *)counters;
+    int column = item + item / 16 * 2, first_bit = is_unstable ? 16 : 24;
+    for (int k = 0; k < $SHARE && first_bit == 16; k++) {
+        int slot = k * 256 + item;
+        words[slot] = (slot < live ? (uint)($KEY(elements[slot]) >> (int)shift & 255) : 255) << 16 | slot;
+    }
+    for (int bit = first_bit; bit < 24; bit += 4) {
         barrier(CLK_LOCAL_MEM_FENCE);
-        uint own[15];
         ulong seen = 0, ranks = 0;
         #pragma unroll
-        for (int k = 0; k < 15; k++) {
-            own[k] = words[item * 15 + k];
+        for (int k = 0; k < $SHARE; k++) {
+            own[k] = words[item * $SHARE + k];
             int place = 4 * (own[k] >> bit & 15);
             ranks |= (seen >> place & 15) << 4 * k;
             seen += 1ul << place;
@@ -134,20 +194,10 @@ kernel void move_tile(
         #pragma unroll
         for (int k = 0; k < 16; k++) counts[k * 288 + column] = seen >> 4 * k & 15;
         barrier(CLK_LOCAL_MEM_FENCE);
-
-        uint sum = 0;
+        sum = 0;
         #pragma unroll
         for (int k = 0; k < 16; k++) sum += counts[item * 18 + k];
-        sums[item] = sum;
-        barrier(CLK_LOCAL_MEM_FENCE);
-        if (item < 16) {
-            sum = 0;
-            for (int k = item * 16; k < item * 16 + 16; k++) sum += sums[k], sums[k] = sum - sums[k];
-            sums[256 + item] = sum;
-        }
-        barrier(CLK_LOCAL_MEM_FENCE);
-        sum = sums[item];
-        for (int k = 0; k < item / 16; k++) sum += sums[256 + k];
+        sum = $SUM_BEFORE(sum, sums);
         #pragma unroll
         for (int k = 0; k < 16; k++) {
             uint count = counts[item * 18 + k];
@@ -156,19 +206,18 @@ kernel void move_tile(
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         #pragma unroll
-        for (int k = 0; k < 15; k++) words[counts[(own[k] >> bit & 15) * 288 + column] + (ranks >> 4 * k & 15)] = own[k];
+        for (int k = 0; k < $SHARE; k++) {
+            words[counts[(own[k] >> bit & 15) * 288 + column] + (ranks >> 4 * k & 15)] = own[k];
+        }
     }
 
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int slot = item; slot < live; slot += 256) {
-        uint digit = words[slot] >> 16;
-        if (slot == 0 || words[slot - 1] >> 16 != digit) targets[digit] -= slot;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    for (int slot = item; slot < live; slot += 256) {
+    #pragma unroll
+    for (int k = 0; k < $SHARE; k++) {
+        int slot = k * 256 + item;
         uint word = words[slot], from = word & 0xffff;
         long to = row * len + (uint)(targets[word >> 16] + slot);
-        out[to] = in[start + from];
-        moved[to] = shift == 0 ? part * chunk + from : positions[start + from]; // argsort
+        if (slot < live) out[to] = elements[from];
+        if (slot < live) moved[to] = shift == 0 ? part * chunk + from : positions[start + from]; // argsort
     }
 }

@@ -8,6 +8,7 @@ use super::{Planner, scan::running_counts};
 use crate::{
     fuse::Routine,
     graph::{ArrayType, DType, Graph, Scalar, Site, Sort},
+    kernel::Type,
     plan::{Argument, BufferId},
     target::Processor,
 };
@@ -19,12 +20,12 @@ const INSERTED: usize = 64;
 const CPU_SHARE: usize = 1 << 14;
 /// The group of every kernel that shares local memory.
 const GROUP: usize = 256;
-/// The local memory of the hungriest of them.
-const LOCAL_BYTES: usize = 28 << 10;
+/// The local memory that is enough for each of them, if `move_tile` takes small tiles.
+const LOCAL_BYTES: usize = 16 << 10;
 /// The slots of `merge_rows`.
 const MERGED: usize = 1024;
-/// The elements that a group of `move_tile` orders: 15 a work-item, whose counts then fit four bits.
-const TILE: usize = 15 * GROUP;
+/// What `move_tile` holds in local memory beside its tile.
+const COUNTER_BYTES: usize = 12 << 10;
 
 struct Sorter<'p, 'a> {
     planner: &'p mut Planner<'a>,
@@ -57,7 +58,7 @@ pub fn plan(planner: &mut Planner, graph: &Graph, routine: &Routine, Sort { axis
         let batch = CPU_SHARE.div_ceil(len * len);
         sorter.launch("insert_rows", &buffers, &[rows, len, batch], [rows.div_ceil(batch), 1]);
     } else if has_groups {
-        sorter.by_digits(buffers, ["count_tile", "move_tile"], TILE, GROUP);
+        sorter.by_digits(buffers, ["count_tile", "move_tile"], sorter.share() * GROUP, GROUP);
     } else {
         let chunk = len.div_ceil((4 * machine.compute_units).div_ceil(rows)).max(CPU_SHARE);
         sorter.by_digits(buffers, ["count_digits", "move_digits"], chunk, 1);
@@ -65,6 +66,12 @@ pub fn plan(planner: &mut Planner, graph: &Graph, routine: &Routine, Sort { axis
 }
 
 impl Sorter<'_, '_> {
+    /// The elements of a tile for each work-item: odd, for the banks' sake, and few enough to be counted in four bits.
+    fn share(&self) -> usize {
+        let room = self.planner.machine.local_bytes.saturating_sub(COUNTER_BYTES) / GROUP / (4 + self.dtype.bytes());
+        (room.clamp(1, 15) - 1) | 1
+    }
+
     fn by_digits(&mut self, [input, output]: [BufferId; 2], [count, moves]: [&str; 2], chunk: usize, group: usize) {
         let (rows, len, parts, passes) = (self.rows, self.len, self.len.div_ceil(chunk), self.dtype.bytes());
         // The first pass numbers the elements itself, and reads no position.
@@ -104,14 +111,29 @@ impl Sorter<'_, '_> {
         let lines = template.lines().filter(|line| !line.ends_with(&format!(" // {unwanted}")));
         let text: String = lines.flat_map(|line| [line.trim_end_matches(&format!(" // {wanted}")), "\n"]).collect();
 
-        let (emitter, dtype) = (&mut self.planner.emitter, self.dtype);
+        let (share, lanes, dtype) = (self.share(), self.planner.machine.vector_lanes.max(4), self.dtype);
+        let key = if dtype.is_float() { "float_key" } else { "integer_key" };
+        let unsigned = [DType::U8, DType::U16, DType::U32, DType::U64][dtype.bytes().ilog2() as usize];
+        let functions = [
+            ("$LOAD", "load", Type { dtype, lanes }),
+            ("$KEYS", key, Type { dtype, lanes }),
+            ("$DIGITS", "store_digits", Type { dtype: unsigned, lanes }),
+            ("$KEY", key, dtype.into()),
+            ("$FETCH_EARLY", "fetch_early", dtype.into()),
+            ("$SUM_BEFORE", "sum_before", DType::U32.into()),
+        ];
+        let emitter = &mut self.planner.emitter;
+        let text = functions.iter().fold(text, |text, &(hole, name, ty)| match text.contains(hole) {
+            true => text.replace(hole, &emitter.function(name, ty)),
+            false => text,
+        });
         let holes = [
             ("$T", emitter.spell(dtype)),
             ("$U", emitter.spell(if dtype.bytes() == 8 { DType::U64 } else { DType::U32 })),
-            ("$KEY", emitter.function(if dtype.is_float() { "float_key" } else { "integer_key" }, dtype)),
             ("$INSERTED", INSERTED.to_string()),
             ("$MERGED", MERGED.to_string()),
-            ("$SLOTS", TILE.to_string()),
+            ("$SHARE", share.to_string()),
+            ("$LANES", lanes.to_string()),
         ];
         holes.iter().fold(text, |text, (hole, filling)| text.replace(hole, filling))
     }

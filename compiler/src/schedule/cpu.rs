@@ -5,6 +5,7 @@ use super::{
     steps,
     survey::{LaneCosts, Survey},
     tiling::{self, Product, Transpose},
+    unroll,
 };
 use crate::{
     index::{Axis, AxisSet},
@@ -52,6 +53,8 @@ fn vectors(nest: &Nest, machine: &Machine, survey: &Survey) -> Schedule {
             Layout::looped(Spread::Lanes(width), steps::copies(nest, machine, survey, axis).unwrap_or(copies));
     }
 
+    unroll::short_axes(nest, &mut schedule);
+
     let items = (survey.work() / WORK_PER_ITEM).clamp(1.0, (ITEMS_PER_CORE * machine.compute_units) as f64);
     let mut points = AxisSet::of(&nest.parallel).volume(&nest.axes) / items.floor();
     for &axis in nest.parallel.iter().rev().filter(|&&axis| nest.split.is_none_or(|split| split.part != axis)) {
@@ -84,6 +87,7 @@ fn panels(nest: &Nest, machine: &Machine, Product { rows, columns, depth, left, 
             shape: [PANEL_DEPTH, panel],
             pitch: panel,
             is_turned,
+            is_packed: false,
         });
     }
     // The left operand is read a scalar at a time, which is free only for a plain load along its rows.
@@ -91,7 +95,14 @@ fn panels(nest: &Nest, machine: &Machine, Product { rows, columns, depth, left, 
         if nest.terms[term].form.index().is_none_or(|index| index.stride(depth) != Some(1)) {
             let (shape, is_turned) =
                 ([TILE_ROWS.next_multiple_of(width), PANEL_DEPTH], tiling::runs_along(nest, term, rows, depth));
-            schedule.stagings.push(Staging { term, axes: [rows, depth], shape, pitch: PANEL_DEPTH + width, is_turned });
+            schedule.stagings.push(Staging {
+                term,
+                axes: [rows, depth],
+                shape,
+                pitch: PANEL_DEPTH + width,
+                is_turned,
+                is_packed: false,
+            });
             schedule[rows].slab = Some(TILE_ROWS);
         }
     }
@@ -106,6 +117,13 @@ fn turned_tiles(nest: &Nest, machine: &Machine, Transpose { rows, columns, loads
     let mut tile = |axis: Axis, spread| schedule[axis] = Layout { walk: Walk::Span(side), ..Layout::looped(spread, 1) };
     tile(rows, Spread::Serial);
     tile(columns, Spread::Lanes(width));
-    let staged = |term| Staging { term, axes: [rows, columns], shape: [side; 2], pitch: side + width, is_turned: true };
+    let staged = |term| Staging {
+        term,
+        axes: [rows, columns],
+        shape: [side; 2],
+        pitch: side + width,
+        is_turned: true,
+        is_packed: false,
+    };
     Schedule { stagings: loads.into_iter().map(staged).collect(), ..schedule }
 }

@@ -5,6 +5,7 @@ use super::{
     steps,
     survey::{LaneCosts, Survey},
     tiling::{self, Product, Transpose},
+    unroll,
 };
 use crate::{
     index::{Axis, AxisSet},
@@ -20,6 +21,8 @@ const MAX_RESIDENT: usize = 16;
 const ITEMS_PER_UNIT: usize = 1024;
 /// How many arrays a work-item starts to load before it computes anything.
 const EARLY_LOADS: usize = 8;
+/// Packs need lengths that are multiples of four, and so a text of their own, which fewer points do not repay.
+const MIN_PACKED_POINTS: f64 = (1 << 16) as f64;
 /// The steps of a product between two fillings of its tiles.
 const SLAB: usize = 16;
 
@@ -39,7 +42,11 @@ pub fn choose(nest: &Nest, machine: &Machine) -> Schedule {
             Some(&axis) => across_points(nest, machine, &survey, axis),
             None => across_rows(nest, machine, &survey, &across),
         };
-        for axis in across.into_iter().filter(|_| !survey.is_small()) {
+        let unrolled = unroll::short_axes(nest, &mut schedule);
+        if !unrolled.is_empty() {
+            schedule.layouts.iter_mut().for_each(|layout| layout.unroll = 1);
+        }
+        for axis in across.into_iter().chain(unrolled).filter(|_| survey.points() >= MIN_PACKED_POINTS) {
             if schedule[axis].copies >= PACK && suits_packs(nest, axis) {
                 schedule[axis] = Layout { adjacent: PACK, is_packed: true, ..schedule[axis] };
             }
@@ -50,14 +57,18 @@ pub fn choose(nest: &Nest, machine: &Machine) -> Schedule {
 
 /// Whether every access along an axis can be by packs. One that is not would no longer coalesce.
 fn suits_packs(nest: &Nest, axis: Axis) -> bool {
-    let loads = nest
-        .terms
-        .iter()
-        .filter_map(|(_, term)| if let Form::Load(_, index) = &term.form { Some(index) } else { None });
-    let accesses = loads.chain(nest.outputs.iter().map(|output| &output.offset));
-    nest.bins.is_none()
-        && [axis.extent, nest.span_of(axis)].iter().all(|len| len.is_multiple_of(PACK))
-        && accesses.filter(|index| index.axes().contains(axis)).all(|index| index.runs_in_packs(axis, PACK))
+    let mut stores = nest.outputs.iter().map(|output| &output.offset).filter(|index| index.axes().contains(axis));
+    let terms: Vec<_> = nest.terms.iter().map(|(id, _)| id).collect();
+    nest.bins.is_none() && are_packs(nest, axis, &terms) && stores.all(|index| index.runs_in_packs(axis, PACK))
+}
+
+/// Whether every load among these terms can be by packs along an axis.
+fn are_packs(nest: &Nest, axis: Axis, terms: &[TermId]) -> bool {
+    let is_packed = |&id: &TermId| match &nest.terms[id].form {
+        Form::Load(_, index) => !index.axes().contains(axis) || index.runs_in_packs(axis, PACK),
+        _ => true,
+    };
+    [axis.extent, nest.span_of(axis)].iter().all(|len| len.is_multiple_of(PACK)) && terms.iter().all(is_packed)
 }
 
 /// Work-items lie across a parallel axis. A group's rows take another one, or share a reduction if points are few.
@@ -139,8 +150,10 @@ fn slabs(nest: &Nest, machine: &Machine, Product { rows, columns, depth, left, r
         let width = schedule[axis].step();
         schedule.stagings.extend(terms.into_iter().map(|term| {
             let is_turned = tiling::runs_along(nest, term, depth, axis);
+            let along = if is_turned { depth } else { axis };
+            let is_packed = is_large && are_packs(nest, along, &nest.terms.cone([term], |_| false));
             // The padding spreads a column over the banks of local memory, and keeps rows aligned.
-            Staging { term, axes: [depth, axis], shape: [SLAB, width], pitch: width + 4, is_turned }
+            Staging { term, axes: [depth, axis], shape: [SLAB, width], pitch: width + 4, is_turned, is_packed }
         }));
     }
     schedule[depth] = Layout { slab: Some(SLAB), unroll: SLAB, ..Layout::looped(Spread::Serial, 1) };
@@ -150,7 +163,14 @@ fn slabs(nest: &Nest, machine: &Machine, Product { rows, columns, depth, left, r
 /// A group turns a tile in local memory, so that every access to a buffer coalesces.
 fn turned_tiles(nest: &Nest, Transpose { rows, columns, loads }: Transpose) -> Schedule {
     let (grid, side) = (Grid::fixed(TILING_GROUP, 32), 32);
-    let staged = |term| Staging { term, axes: [rows, columns], shape: [side; 2], pitch: side + 1, is_turned: true };
+    let staged = |term| Staging {
+        term,
+        axes: [rows, columns],
+        shape: [side; 2],
+        pitch: side + 1,
+        is_turned: true,
+        is_packed: false,
+    };
     let stagings = loads.into_iter().map(staged).collect();
     let mut schedule = Schedule { family: "transpose", grid, stagings, ..Schedule::serial(nest) };
     for (axis, spread) in [(rows, Spread::Threads(grid, Side::Down)), (columns, Spread::Threads(grid, Side::Across))] {

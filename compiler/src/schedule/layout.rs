@@ -3,7 +3,7 @@
 use std::ops;
 
 use crate::{
-    index::Axis,
+    index::{Axis, AxisSet},
     kernel::{Nest, TermId},
 };
 
@@ -39,6 +39,12 @@ impl Schedule {
         let mut schedule = Schedule { family, layouts, grid: Grid::fixed(1, 1), stagings: Vec::new(), early_loads: 0 };
         nest.parallel.iter().for_each(|&axis| schedule[axis] = Layout::resident(Spread::Serial, 1));
         schedule
+    }
+
+    /// How many statements compute the terms of a nest.
+    pub fn statements(&self, nest: &Nest) -> usize {
+        let copies = |axes: AxisSet| axes.among(&nest.axes).map(|axis| self[axis].copies).product::<usize>();
+        nest.terms.iter().map(|(_, term)| copies(term.axes)).sum()
     }
 }
 
@@ -177,4 +183,6 @@ pub struct Staging {
     pub pitch: usize,
     /// Whether the term's inputs are contiguous down the rows instead, so that filling the tile turns them.
     pub is_turned: bool,
+    /// Whether a GPU loads those inputs in packs.
+    pub is_packed: bool,
 }

@@ -19,6 +19,7 @@ mod layout;
 mod steps;
 mod survey;
 mod tiling;
+mod unroll;
 mod writer;
 
 use crate::{

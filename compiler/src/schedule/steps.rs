@@ -10,9 +10,6 @@ use crate::{
     target::{Machine, Processor},
 };
 
-/// The rows that one of a GPU's work-items steps at once, so that they share what they read of the tile.
-const ROWS_PER_ITEM: usize = 8;
-
 /// How many points of an axis a lane or a work-item should hold at once, if it holds the lanes of a loop.
 pub fn copies(nest: &Nest, machine: &Machine, survey: &Survey, axis: Axis) -> Option<usize> {
     let loops = nest.terms.loops().filter(|&(id, _)| nest.terms[id].axes.contains(axis));
@@ -50,13 +47,14 @@ pub fn overlapping_tiles(nest: &Nest, machine: &Machine, overlap: &Overlap) -> S
         return schedule;
     }
     let (size, rows) = (machine.group_size(), others.iter().rfind(|side| side.len > 1));
-    schedule.grid = Grid::fixed(size, last.len.min(size));
+    schedule.grid = Grid::fixed(size, if rows.is_some() { 32 } else { size });
     schedule[last.axis].spread = Spread::Threads(schedule.grid, Side::Across);
     if let Some(rows) = rows {
-        let spread = Spread::Threads(schedule.grid, Side::Down);
-        let affordable = (512 / nest.terms.iter().len() + 1).next_power_of_two().div_ceil(2);
-        let copies = (rows.len / spread.width()).min(ROWS_PER_ITEM).min(affordable);
-        schedule[rows.axis] = Layout { spread, copies, adjacent: copies, ..schedule[rows.axis] };
+        schedule[rows.axis].spread = Spread::Threads(schedule.grid, Side::Down);
+    }
+    for side in &overlap.sides {
+        let copies = side.len / schedule[side.axis].spread.width();
+        schedule[side.axis] = Layout { copies, adjacent: copies, ..schedule[side.axis] };
     }
     schedule
 }

@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::unroll;
 use crate::{
     index::{Axis, AxisSet, Index},
     kernel::{Form, Nest, TermId, effort},
@@ -36,13 +37,17 @@ impl<'a> Survey<'a> {
         let mut extents = nest.axes.clone();
         nest.split.inspect(|split| extents[split.part.id].extent = 1);
         let volume = |loops: &[Axis]| AxisSet::of(loops).volume(&extents);
+        let unrolled = unroll::candidates(nest);
 
         let mut around = nest.terms.table(SmallVec::<[Axis; 4]>::new());
         let offer = |around: &mut [SmallVec<[Axis; 4]>], id: TermId, loops: &[Axis]| {
-            let needed = loops.iter().rposition(|&axis| nest.terms[id].axes.contains(axis));
-            let loops = &loops[..needed.map_or(0, |last| last + 1)];
-            if volume(loops) >= volume(&around[id.0]) {
-                around[id.0] = loops.into();
+            // An axis that will be unrolled holds nothing inside the loops around it.
+            let is_needed = |axis: &Axis| nest.terms[id].axes.contains(*axis);
+            let innermost = loops.iter().rposition(|axis| is_needed(axis) && !unrolled.contains(*axis));
+            let (outer, inner) = loops.split_at(innermost.map_or(0, |last| last + 1));
+            let loops: SmallVec<_> = outer.iter().copied().chain(inner.iter().copied().filter(is_needed)).collect();
+            if volume(&loops) >= volume(&around[id.0]) {
+                around[id.0] = loops;
             }
         };
         for output in &nest.outputs {
@@ -67,9 +72,14 @@ impl<'a> Survey<'a> {
         self.steps().map(|step| step.loops.volume(&self.extents) * step.effort).sum()
     }
 
+    /// How often its innermost term runs.
+    pub fn points(&self) -> f64 {
+        self.steps().map(|step| step.loops.volume(&self.extents)).fold(0.0, f64::max)
+    }
+
     /// Whether the launch takes longer than the work.
     pub fn is_small(&self) -> bool {
-        self.steps().all(|step| step.loops.volume(&self.extents) < SMALL)
+        self.points() < SMALL
     }
 
     /// How many statements each copy of an axis adds.

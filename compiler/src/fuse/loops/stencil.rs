@@ -18,6 +18,10 @@ const MAX_DEPTH: usize = 32;
 const CACHE_BYTES: usize = 600 << 10;
 /// The work-items that a GPU's tiles are cut for.
 const GROUP: usize = 256;
+/// The bytes of state and other inputs that each of those keeps in registers.
+const BLOCK_BYTES: usize = 160;
+/// The most terms in a step of its block, by whether the grid is large enough to repay a longer build.
+const BLOCK_TERMS: [usize; 2] = [384, 1536];
 /// A last axis up to this long is better unrolled than given lanes.
 const TINY_EXTENT: usize = 4;
 
@@ -33,6 +37,8 @@ pub struct Stencil {
     padding: usize,
     /// How many tiles keep the device busy, if it pays to make them smaller for that.
     least_tiles: usize,
+    /// How many copies of a tile there are in memory.
+    copies: usize,
 }
 
 /// The values of `index - axis`, each with the shortest way to go as far around the axis, unless they are many.
@@ -66,7 +72,16 @@ impl Stencil {
         }
         let state = inner.step.results().iter().map(|&id| inner.step[id].ty.bytes() as f64);
         let cell_bytes = (state.sum::<f64>() / inner.volume()).round() as usize;
-        let mut stencil = Stencil::shaped(radii, cell_bytes, machine)?;
+        let mut stencil = match machine.processor {
+            Processor::Cpu => Stencil::for_cache(radii, cell_bytes, machine),
+            Processor::Gpu => {
+                let grids =
+                    unfolded.inputs.iter().filter(|(_, at)| at.iter().any(|index| index.as_constant().is_none()));
+                let registers = BLOCK_BYTES / cell_bytes.max(4 * grids.count());
+                let block = registers.min(BLOCK_TERMS[usize::from(inner.volume() >= 1e6)] / unfolded.terms.max(1));
+                Stencil::for_registers(radii, cell_bytes, block, machine)
+            }
+        }?;
 
         // In units of one step's arithmetic over the grid: a trip to memory, and a launch.
         let launch = if machine.processor == Processor::Gpu { 1 << 26 } else { 1 << 18 };
@@ -78,35 +93,57 @@ impl Stencil {
         (least < 0.8 * (1.0 + traffic)).then_some(stencil)
     }
 
-    /// The largest tile that fits, longest along the axes where the stencil reaches furthest.
-    fn shaped(radii: Vec<usize>, cell_bytes: usize, machine: &Machine) -> Option<Stencil> {
-        let last = radii.len() - 1;
+    /// Two copies of a tile that stay in a core's cache. A CPU reads memory faster in longer rows.
+    fn for_cache(radii: Vec<usize>, cell_bytes: usize, machine: &Machine) -> Option<Stencil> {
+        let (last, mut lens) = (radii.len() - 1, vec![1; radii.len()]);
         let has_rows = radii[..last].iter().any(|&radius| radius > 0);
-        // A CPU reads memory faster in longer rows.
-        let (bytes, row, preference, padding, least_tiles) = match machine.processor {
-            Processor::Cpu => (CACHE_BYTES, 64, 4, machine.vector_lanes, machine.compute_units),
-            Processor::Gpu if machine.group_size() < GROUP => return None,
-            Processor::Gpu => (machine.local_bytes, if has_rows { 32 } else { GROUP }, 1, 0, 1),
+        lens[last] = 64;
+        let (padding, least_tiles) = (machine.vector_lanes, machine.compute_units);
+        let fits =
+            |tile: &Stencil| tile.footprint() * cell_bytes <= CACHE_BYTES && (has_rows || tile.lens[last] <= 4096);
+        Stencil { depth: 0, radii, lens, padding, least_tiles, copies: 2 }.grown(4, |_, len| 2 * len, fits)
+    }
+
+    /// A tile in which each work-item of a group has a block of odd width, and of at most `block` cells.
+    fn for_registers(radii: Vec<usize>, cell_bytes: usize, block: usize, machine: &Machine) -> Option<Stencil> {
+        let (last, mut items) = (radii.len() - 1, vec![1; radii.len()]);
+        match radii[..last].iter().rposition(|&radius| radius > 0) {
+            Some(rows) => (items[rows], items[last]) = (GROUP / 32, 32),
+            None => items[last] = GROUP,
+        }
+        let longer = |axis: usize, len: usize| len + items[axis] * if axis == last { 2 } else { 1 };
+        let fits = |tile: &Stencil| {
+            let has_room = machine.group_size() == GROUP && tile.footprint() * cell_bytes < machine.local_bytes;
+            has_room && tile.strides()[0] <= GROUP * block
         };
-        let mut lens = vec![1; radii.len()];
-        lens[last] = row;
-        let mut stencil = Stencil { depth: 0, radii, lens, padding, least_tiles };
-        let fits = |stencil: &Stencil| {
-            let (len, margin) = (stencil.strides()[0], stencil.margin());
-            (2 * len + 3 * margin) * cell_bytes <= bytes && (has_rows || len <= 4096)
-        };
-        loop {
-            let need = |axis: usize| {
-                (stencil.radii[axis] * if axis == last { preference } else { 1 }) as f64 / stencil.lens[axis] as f64
-            };
-            let axis = (0..=last).max_by(|&a, &b| need(a).total_cmp(&need(b))).filter(|&axis| need(axis) > 0.0)?;
-            stencil.lens[axis] *= 2;
-            if !fits(&stencil) {
-                stencil.lens[axis] /= 2;
-                let fills_group = stencil.lens[..last].iter().all(|&len| len == 1 || len >= GROUP / 32);
-                return (fits(&stencil) && fills_group).then_some(stencil);
+        Stencil { depth: 0, radii, lens: items.clone(), padding: 0, least_tiles: 1, copies: 1 }.grown(1, longer, fits)
+    }
+
+    /// The largest tile that fits, longest where the stencil reaches furthest. The last axis counts `preference` times.
+    fn grown(
+        mut self,
+        preference: usize,
+        longer: impl Fn(usize, usize) -> usize,
+        fits: impl Fn(&Stencil) -> bool,
+    ) -> Option<Stencil> {
+        let reach = |axis: usize| self.radii[axis] * if axis + 1 == self.radii.len() { preference } else { 1 };
+        let mut growing: Vec<_> =
+            (0..self.radii.len()).map(|axis| (axis, reach(axis))).filter(|&(_, by)| by > 0).collect();
+        let is_stencil = !growing.is_empty();
+        while let Some(&(axis, _)) = growing.iter().max_by(|a, b| (a.1 * self.lens[b.0]).cmp(&(b.1 * self.lens[a.0]))) {
+            let before = self.lens[axis];
+            self.lens[axis] = longer(axis, before);
+            if !fits(&self) {
+                self.lens[axis] = before;
+                growing.retain(|&(other, _)| other != axis);
             }
         }
+        (is_stencil && fits(&self)).then_some(self)
+    }
+
+    /// The elements of a tile's copies, and of the margins around them.
+    fn footprint(&self) -> usize {
+        self.copies * (self.strides()[0] + self.margin()) + self.margin()
     }
 
     /// The elements of a tile's memory, and then the distance between its cells along each lane.
@@ -124,7 +161,10 @@ impl Stencil {
     /// Spoiled cells read a radius beyond the tile, and idle work-items up to a group's rows.
     fn margin(&self) -> usize {
         let reach: usize = self.radii.iter().zip(&self.strides()[1..]).map(|(radius, stride)| radius * stride).sum();
-        (reach + 2 * GROUP).next_multiple_of(16)
+        let rows =
+            self.lens.iter().zip(&self.strides()[1..]).rev().skip(1).find(|(len, _)| **len > 1).map(|(_, at)| *at);
+        let idle = if self.copies == 1 { rows.map_or(GROUP, |stride| GROUP / 32 * stride) } else { 16 };
+        (reach + idle).next_multiple_of(16)
     }
 
     /// How many cells the tiles compute in a step for each of the grid, unless their halos leave them no core.
@@ -152,6 +192,6 @@ impl Stencil {
             let axis = Axis { extent: axis.extent + 2 * halo, ..axis };
             TileSide { axis, len, stride: strides[lane + 1], radius, halo, core }
         });
-        Overlap { sides: sides.collect(), len: strides[0], margin: self.margin() }
+        Overlap { sides: sides.collect(), len: strides[0], margin: self.margin(), footprint: self.footprint() }
     }
 }

@@ -8,7 +8,7 @@ use crate::{
     graph::{DType, Pointwise},
     index::{Axis, AxisSet},
     kernel::{Expr, ExprKind, IndexOp, Role, Statement, Type},
-    schedule::layout::{Grid, PACK, Side, Spread, Walk},
+    schedule::layout::{Grid, Layout, PACK, Side, Spread, Walk},
 };
 
 /// A stretch of an axis.
@@ -127,7 +127,12 @@ impl Writer<'_> {
     pub(super) fn window(&mut self, axis: Axis) -> Window {
         self.windows[axis.id].clone().unwrap_or_else(|| Window {
             start: self.body.integer(0),
-            end: self.body.size(&format!("{}_len", letter(axis)), axis.extent as i64),
+            end: match self.schedule[axis] {
+                Layout { spread: Spread::Serial, walk: Walk::Resident, copies, .. } if copies > 1 => {
+                    self.body.integer(axis.extent)
+                }
+                _ => self.body.size(&format!("{}_len", letter(axis)), axis.extent as i64),
+            },
         })
     }
 
@@ -229,7 +234,8 @@ impl Writer<'_> {
                 }
                 spread => &first + (copy * spread.width()) as i64,
             };
-            let is_inside = copy == 0 && !matches!(layout.neighbours(), Spread::Threads(..));
+            let is_unrolled = slot.as_integer().zip(end.as_integer()).is_some_and(|(slot, end)| slot < end);
+            let is_inside = is_unrolled || copy == 0 && !matches!(layout.neighbours(), Spread::Threads(..));
             let at = if is_inside {
                 slot.clone()
             } else {

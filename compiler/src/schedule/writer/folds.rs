@@ -19,7 +19,7 @@ use crate::{
         Access, Arithmetic, Expr, ExprKind, Form, Output, Pattern, Pick, Reduction, Role, State, Statement, TermId,
         Type, Var, absorb, initial_state, merge,
     },
-    schedule::layout::{Side, Spread, Walk},
+    schedule::layout::{Side, Walk},
 };
 
 /// The most additions that one register takes before it is flushed.
@@ -210,7 +210,9 @@ impl<'a> Writer<'a> {
         state
     }
 
-    /// Joins states along a side of the group, as a tree in local memory. Every work-item gets the results.
+    /// Joins states along a side of the group, through local memory. Every work-item gets the results.
+    ///
+    /// The square root of them each join as many states, and then every one joins theirs.
     fn join_work_items(&mut self, batch: &mut [&mut Ending], side: Side) {
         let grid = self.schedule.grid;
         let [position, count] = self.side(grid, side);
@@ -235,25 +237,46 @@ impl<'a> Writer<'a> {
             }
         };
 
-        batch.iter().zip(&arrays).for_each(|(ending, arrays)| store(self, &ending.state, arrays));
-        self.body.push(Statement::Barrier);
-        let levels = Window { start: self.body.integer(0), end: self.side_bits(side) };
-        let unroll = if grid.is_fixed { Spread::Threads(grid, side).width().ilog2() as usize } else { 1 };
-        self.repeat("level", &levels, self.body.integer(1), unroll, |writer, level| {
-            let half = writer.body.named("distance", count >> (level + 1));
-            writer.guarded(Some(Expr::apply(Pointwise::Lt, &[&position, &half])), |writer| {
-                for (ending, arrays) in batch.iter().zip(&arrays) {
-                    let [near, far] = [own.clone(), &own + &half * &apart].map(|at| load(writer, ending, arrays, &at));
+        let running: Vec<State<Var>> = (batch.iter())
+            .map(|ending| ending.state.iter().map(|part| self.body.variable("joined", part.clone())).collect())
+            .collect();
+        let read = |writer: &Self, state: &State<Var>| state.iter().map(|&var| writer.body.read(var)).collect();
+        let assign = |writer: &mut Self, state: &State<Var>, values: State<Expr>| {
+            state.iter().zip(values).for_each(|(&var, value)| writer.body.push(Statement::Assign(var, value)));
+        };
+        let members = || batch.iter().zip(&arrays).zip(&running);
+        let publish =
+            |writer: &mut Self| members().for_each(|((_, to), state)| store(writer, &read(writer, state), to));
+        // Joins the states of the work-items that are `step`, twice that, and so on short of `end` away from `base`.
+        let gather = |writer: &mut Self, base: &Expr, step: &Expr, end: &Expr| {
+            let (distances, unroll) =
+                (Window { start: step.clone(), end: end.clone() }, if grid.is_fixed { 16 } else { 4 });
+            writer.repeat("distance", &distances, step.clone(), unroll, |writer, distance| {
+                for ((ending, arrays), state) in members() {
+                    let (near, far) = (read(writer, state), load(writer, ending, arrays, &(base + &distance * &apart)));
                     let reducer = writer.reduction(ending.fold).reducer;
                     let joined = merge(&mut writer.body, reducer, &near, &far);
-                    store(writer, &joined, arrays);
+                    assign(writer, state, joined);
                 }
             });
-            writer.body.push(Statement::Barrier);
-        });
-        let first = &own - position * apart;
-        batch.iter_mut().zip(&arrays).for_each(|(ending, arrays)| ending.state = load(self, ending, arrays, &first));
+        };
+
+        let (one, bits) = (self.body.integer(1), self.side_bits(side));
+        let (joiners, first) = (self.body.named("joiners", &one << (bits >> 1)), &own - &position * &apart);
+        publish(self);
         self.body.push(Statement::Barrier);
+        self.guarded(Some(Expr::apply(Pointwise::Lt, &[&position, &joiners])), |writer| {
+            gather(writer, &own, &joiners, &count);
+            publish(writer);
+        });
+        self.body.push(Statement::Barrier);
+        for ((ending, arrays), state) in members() {
+            let firsts = load(self, ending, arrays, &first);
+            assign(self, state, firsts);
+        }
+        gather(self, &first, &one, &joiners);
+        self.body.push(Statement::Barrier);
+        batch.iter_mut().zip(&running).for_each(|(ending, state)| ending.state = read(self, state));
     }
 
     /// The base-2 logarithm of a side of the group.

@@ -7,6 +7,7 @@
 
 mod axes;
 mod bins;
+mod blocks;
 mod body;
 mod folds;
 mod indexing;

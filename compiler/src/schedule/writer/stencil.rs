@@ -1,7 +1,7 @@
 //! Several steps of a stencil on one tile, in local or private memory.
 //!
-//! Each slot has two copies of the tile. The group fills the first, each step computes one from the other, and the core
-//! of the last is written out. The state and its neighbours are read as any tiled term is.
+//! The group fills a tile for each slot, steps it, and writes out its core. A CPU has two copies of the tile, computes
+//! one from the other, and reads the state and its neighbours as any tiled term. A GPU steps it in [`super::blocks`].
 
 use super::{
     Writer,
@@ -9,7 +9,6 @@ use super::{
     body::in_memory,
     passes::{Action, Sink},
     tiles::Tile,
-    values::all,
 };
 use crate::{
     kernel::{Expr, Form, IndexOp, Overlap, Role, Statement, Steps, TermId, Var},
@@ -18,17 +17,17 @@ use crate::{
 };
 
 /// The tiles of one work-group.
-struct Tiles<'a> {
-    overlap: &'a Overlap,
+pub struct Tiles<'a> {
+    pub overlap: &'a Overlap,
     /// The stretch of each side that they hold.
-    windows: Vec<Window>,
+    pub windows: Vec<Window>,
     /// The memory of each slot.
     memories: Vec<Var>,
 }
 
 impl Tiles<'_> {
     /// The copy of a slot's tile that starts at `copy`, as a cell sees the neighbour that is `shift` away.
-    fn view(&self, slot: usize, copy: &Expr, shift: &[i64]) -> Tile {
+    pub fn view(&self, slot: usize, copy: &Expr, shift: &[i64]) -> Tile {
         let sides = self.overlap.sides.iter().zip(&self.windows).zip(shift.iter().chain(std::iter::repeat(&0)));
         let mut axes: Vec<_> =
             sides.map(|((side, window), &by)| (side.axis, &window.start + -by, side.stride)).collect();
@@ -48,31 +47,43 @@ impl<'a> Writer<'a> {
         let scalars: Vec<_> = nest.terms.iter().filter(|(_, term)| term.axes.is_empty()).map(|(id, _)| id).collect();
         self.run(vec![Sink::new(Action::Evaluate, &scalars, &[])]);
 
+        let blocks = self.schedule.layouts.clone();
+        self.use_single_copies();
         self.cover(&tiles, |writer, _| writer.body.integer(0));
         self.run(self.stashes(&tiles, steps.starts(), &self.body.integer(0)));
-        self.wait_for_group();
 
         let count = self.count_steps(steps).expect("a stencil's loop has a length");
-        let copy_after = |steps: Expr| steps.index(IndexOp::And, 1) * (overlap.len + overlap.margin) as i64;
+        if self.machine.processor == Processor::Gpu {
+            self.body.push(Statement::Barrier);
+            self.schedule.layouts = blocks;
+            self.step_blocks(&tiles, steps, count);
+            self.use_single_copies();
+        } else {
+            self.step_copies(&tiles, steps, count);
+        }
+
+        self.cover(&tiles, |writer, side| writer.body.size("halo", overlap.sides[side].halo as i64));
+        let stores = nest.outputs.iter().enumerate();
+        self.run(stores.map(|(at, output)| Sink::new(Action::Store(at), &[output.value], &nest.parallel)).collect());
+    }
+
+    /// Takes `count` steps from each copy of the tiles to the other, and has the results read from the last.
+    fn step_copies(&mut self, tiles: &Tiles, steps: &Steps, count: Expr) {
+        let Overlap { sides, len, margin, .. } = tiles.overlap;
+        let copy_after = |steps: Expr| steps.index(IndexOp::And, 1) * (len + margin) as i64;
         self.each_step(steps, Some(count.clone()), |writer, before| {
             let from = writer.body.named("from", copy_after(before.clone()));
             let to = writer.body.named("to", copy_after(&before + 1));
-            writer.read_from(&tiles, &from);
+            writer.read_from(tiles, &from);
             // Cells that are spoiled already are left out where that leaves no lane idle.
-            writer.cover(&tiles, |writer, side| match writer.schedule[overlap.sides[side].axis].spread {
-                Spread::Serial => (&before + 1) * overlap.sides[side].radius as i64,
+            writer.cover(tiles, |writer, side| match writer.schedule[sides[side].axis].spread {
+                Spread::Serial => (&before + 1) * sides[side].radius as i64,
                 _ => writer.body.integer(0),
             });
-            writer.step_tile(&tiles, writer.stashes(&tiles, steps.next(), &to));
-            writer.wait_for_group();
+            writer.run(writer.stashes(tiles, steps.next(), &to));
         });
-
         let last = self.body.named("from", copy_after(count));
-        self.read_from(&tiles, &last);
-        self.cover(&tiles, |writer, side| writer.body.size("halo", overlap.sides[side].halo as i64));
-        self.use_single_copies();
-        let stores = nest.outputs.iter().enumerate();
-        self.run(stores.map(|(at, output)| Sink::new(Action::Store(at), &[output.value], &nest.parallel)).collect());
+        self.read_from(tiles, &last);
     }
 
     fn open_tiles(&mut self, overlap: &'a Overlap, steps: &Steps) -> Tiles<'a> {
@@ -85,13 +96,8 @@ impl<'a> Writer<'a> {
         });
         let windows = windows.collect();
         let role = if self.machine.processor == Processor::Gpu { Role::Local } else { Role::Private };
-        let memory = |&slot: &TermId| {
-            self.body.declare(
-                "tile",
-                in_memory(self.nest.terms[slot].dtype),
-                role(2 * overlap.len + 3 * overlap.margin),
-            )
-        };
+        let memory =
+            |&slot: &TermId| self.body.declare("tile", in_memory(self.nest.terms[slot].dtype), role(overlap.footprint));
         Tiles { overlap, windows, memories: steps.carried().iter().map(memory).collect() }
     }
 
@@ -104,20 +110,14 @@ impl<'a> Writer<'a> {
     }
 
     /// Has the loop's state, its neighbours and its results read from one copy of the tiles.
-    fn read_from(&mut self, tiles: &Tiles, copy: &Expr) {
+    pub(super) fn read_from(&mut self, tiles: &Tiles, copy: &Expr) {
         let terms = &self.nest.terms;
-        for (reader, term) in terms.iter() {
-            let (slot, shift) = match &term.form {
-                Form::Neighbour(slot, shift) => (&terms[*slot].form, &shift[..]),
-                form => (form, &[][..]),
-            };
-            match *slot {
-                Form::Carried(slot, _) | Form::Final(_, slot) => {
-                    drop(self.tiles.insert(reader, tiles.view(slot, copy, shift)))
-                }
-                _ => {}
-            }
-        }
+        let results = terms.iter().filter_map(|(reader, term)| match term.form {
+            Form::Final(_, slot) => Some((reader, slot, &[][..])),
+            _ => None,
+        });
+        let views = terms.state_reads().chain(results).map(|(reader, slot, by)| (reader, tiles.view(slot, copy, by)));
+        self.tiles.extend(views);
     }
 
     fn stashes(&self, tiles: &Tiles, values: &[TermId], copy: &Expr) -> Vec<Sink> {
@@ -126,33 +126,7 @@ impl<'a> Writer<'a> {
         values.iter().enumerate().map(stash).collect()
     }
 
-    /// Runs the sinks of a step. A GPU's group has a body without the boundary, for a tile that is away from it.
-    fn step_tile(&mut self, tiles: &Tiles, sinks: Vec<Sink>) {
-        let (mut interiors, mut tests) = (Vec::new(), Vec::new());
-        for (side, Window { start, end }) in tiles.overlap.sides.iter().zip(&tiles.windows) {
-            if let Some(range) =
-                self.interior_of(side.axis, &sinks).filter(|_| self.machine.processor == Processor::Gpu)
-            {
-                interiors.push((side.axis, range));
-                tests.push(self.lies_in(&interiors[interiors.len() - 1], start, end));
-            }
-        }
-        let Some(test) = all(tests) else { return self.run(sinks) };
-        self.either(test, interiors, |writer, is_inside| {
-            if !is_inside {
-                writer.use_single_copies();
-            }
-            writer.run(sinks.clone());
-        });
-    }
-
     fn use_single_copies(&mut self) {
         self.schedule.layouts.iter_mut().for_each(|layout| (layout.copies, layout.adjacent) = (1, 1));
-    }
-
-    fn wait_for_group(&mut self) {
-        if self.machine.processor == Processor::Gpu {
-            self.body.push(Statement::Barrier);
-        }
     }
 }

@@ -12,7 +12,7 @@ use crate::{
     graph::Pointwise,
     index::{Axis, AxisSet},
     kernel::{Access, Expr, Form, Pattern, Pick, Role, Statement, TermId, Type, Var, effort},
-    schedule::layout::{Grid, Layout, Side, Spread, Staging},
+    schedule::layout::{Grid, Layout, PACK, Side, Spread, Staging},
     target::Processor,
 };
 
@@ -85,11 +85,15 @@ impl Writer<'_> {
                 [Layout::looped(Spread::Serial, copies[0]), Layout::looped(Spread::Lanes(lanes), copies[1])]
             }
             Processor::Gpu => {
-                let grid = Grid::fixed(self.schedule.grid.size, shape[1].min(32));
+                let pack = if staging.is_packed { PACK } else { 1 };
+                let grid = Grid::fixed(self.schedule.grid.size, (shape[1] / pack).min(32));
                 let covering = |side, len: usize| {
                     Layout::resident(Spread::Threads(grid, side), len / Spread::Threads(grid, side).width())
                 };
-                [covering(Side::Down, shape[0]), covering(Side::Across, shape[1])]
+                [
+                    covering(Side::Down, shape[0]),
+                    Layout { adjacent: pack, is_packed: staging.is_packed, ..covering(Side::Across, shape[1]) },
+                ]
             }
         };
         for (axis, layout) in loops.into_iter().zip(layouts) {
@@ -138,7 +142,7 @@ impl Writer<'_> {
         rows
     }
 
-    fn tile_access(&self, tile: &Tile, point: &Point) -> Access {
+    pub(super) fn tile_access(&self, tile: &Tile, point: &Point) -> Access {
         let at = tile.axes.iter().fold(self.body.integer(0), |sum, (axis, origin, stride)| {
             let place = self.places_of(point).find(|place| place.axis == *axis).expect("a tile's axes are its term's");
             sum + (&place.slot - origin) * *stride as i64

@@ -1,0 +1,44 @@
+//! Writes short inner loops out in full.
+//!
+//! The distance from a point to each of many centres walks the point's few coordinates over and over. Once that walk
+//! is unrolled they are loaded once, and stay in registers. The extent is then part of the kernel's text, so only a
+//! nest that runs for long is worth a build of its own.
+
+use super::layout::{Layout, Schedule, Spread, Walk};
+use crate::{
+    index::{Axis, AxisSet},
+    kernel::Nest,
+};
+
+/// The longest axis that is unrolled.
+const MAX_EXTENT: usize = 32;
+/// The fewest points of a nest whose text may depend on an extent.
+const MIN_POINTS: f64 = (1 << 22) as f64;
+/// The most statements that unrolling may leave.
+const MAX_STATEMENTS: usize = 1024;
+
+/// The inner axes that are short enough to unroll.
+pub fn candidates(nest: &Nest) -> AxisSet {
+    let is_cut = |axis: Axis| nest.split.is_some_and(|split| split.axis == axis) || nest.crossing_axis() == Some(axis);
+    let part: AxisSet = nest.split.iter().map(|split| split.part).collect();
+    let is_long = nest.terms.iter().any(|(_, term)| (term.axes - part).volume(&nest.axes) >= MIN_POINTS);
+    let used: AxisSet = nest.terms.iter().map(|(_, term)| term.axes).collect();
+    let inner = (used - AxisSet::of(&nest.parallel) - nest.serial).among(&nest.axes);
+    inner.filter(|&axis| is_long && axis.extent <= MAX_EXTENT && !is_cut(axis)).collect()
+}
+
+/// Unrolls the candidates that a work-item walks alone, shortest first, and returns them.
+pub fn short_axes(nest: &Nest, schedule: &mut Schedule) -> Vec<Axis> {
+    let is_alone = |&axis: &Axis| schedule[axis].spread == Spread::Serial && schedule[axis].walk == Walk::Whole;
+    let mut axes: Vec<_> = candidates(nest).among(&nest.axes).filter(is_alone).collect();
+    axes.sort_by_key(|axis| axis.extent);
+    axes.retain(|&axis| {
+        let looped = std::mem::replace(&mut schedule[axis], Layout::resident(Spread::Serial, axis.extent));
+        let fits = schedule.statements(nest) <= MAX_STATEMENTS;
+        if !fits {
+            schedule[axis] = looped;
+        }
+        fits
+    });
+    axes
+}
