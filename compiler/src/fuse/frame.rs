@@ -34,6 +34,8 @@ pub struct Frame {
     pub is_tiled: bool,
     /// Whether it has unrolled a tiny axis.
     pub is_unrolled: bool,
+    /// Whether it has unrolled a small array that a formula picks apart.
+    pub is_straight_line: bool,
 }
 
 /// For each axis of one frame, by its id, the axis of another that it becomes.
@@ -133,6 +135,7 @@ impl Frame {
         merged.is_pinned |= other.is_pinned;
         merged.is_product |= other.is_product;
         merged.is_unrolled |= other.is_unrolled;
+        merged.is_straight_line |= other.is_straight_line;
 
         let agrees = |frame: &Frame| {
             let is_epilogue = frame.folds == 0 && frame.volume == frame.volume_of(merged.parallel);

@@ -6,8 +6,9 @@
 use rustc_hash::FxHashMap;
 
 use super::{
+    frame::Frame,
     loops::{InnerLoop, inner_loops},
-    profile::{Dimensions, Profile, profile},
+    profile::{Dimensions, Profile, SHORT_EXTENT, profile},
 };
 use crate::{
     graph::{Axes, Graph, Id, Node, Op},
@@ -69,10 +70,15 @@ impl<'a> Policy<'a> {
     pub fn unrolled_axes(&self, id: Id) -> Axes {
         let Node { ty, .. } = &self.graph[id];
         let Profile { is_flat, follows_fold, .. } = *self.profile(id);
+        // Rolled, each element of a small matrix would compute all those that it is picked from.
+        let (longest, most) = match self.is_straight_line(id) {
+            true => (SHORT_EXTENT, SHORT_EXTENT * SHORT_EXTENT),
+            false if self.unrolls && (follows_fold || !is_flat) => (TINY_EXTENT, MAX_UNROLLED),
+            false => return Axes::new(),
+        };
         let (mut axes, mut copies) = (Axes::new(), 1);
         for (axis, &extent) in ty.shape.iter().enumerate().rev() {
-            let pays = self.unrolls && (follows_fold || !is_flat);
-            if pays && (2..=TINY_EXTENT).contains(&extent) && copies * extent <= MAX_UNROLLED {
+            if (2..=longest).contains(&extent) && copies * extent <= most {
                 axes.push(axis);
                 copies *= extent;
             }
@@ -81,10 +87,10 @@ impl<'a> Policy<'a> {
     }
 
     /// Whether a kernel of this size may be built. It may be longer if that keeps `id` from being stored, when that
-    /// is far larger than anything that the caller holds.
-    pub fn fits(&self, id: Id, operations: usize, arguments: usize) -> bool {
+    /// is far larger than anything that the caller holds, or if it is straight-line code, with many values to store.
+    pub fn fits(&self, id: Id, frame: &Frame, operations: usize, arguments: usize) -> bool {
         // Half of the parameters are left for extents and strides.
-        let slack = if self.is_outsized(id) { 8 } else { 1 };
+        let slack = if self.is_outsized(id) || frame.is_straight_line { 8 } else { 1 };
         operations <= MAX_OPERATIONS * slack && arguments <= self.machine.max_argument_bytes.min(2040) / 8 / 2
     }
 
@@ -221,6 +227,12 @@ impl<'a> Policy<'a> {
     fn reduces_memory_axis(&self, node: &Node) -> Option<bool> {
         let Op::Reduce(_, axes) = &node.op else { return None };
         node.operands.iter().find_map(|&operand| self.profile(operand).memory_axis).map(|axis| axes.contains(&axis))
+    }
+
+    /// Whether a node is picked apart, and has an axis that is short but not tiny.
+    pub fn is_straight_line(&self, id: Id) -> bool {
+        let is_short = |extent| (TINY_EXTENT + 1..=SHORT_EXTENT).contains(extent);
+        self.profile(id).is_dissected && self.graph[id].ty.shape.iter().any(is_short)
     }
 
     fn is_outsized(&self, id: Id) -> bool {

@@ -8,6 +8,9 @@ use crate::{
     plan::Passing,
 };
 
+/// The longest axis along which a formula counts as picking an array apart.
+pub const SHORT_EXTENT: usize = 8;
+
 /// A set of a node's own axes, a bit each.
 pub type Dimensions = u64;
 
@@ -22,6 +25,8 @@ pub struct Profile {
     pub follows_fold: bool,
     /// Whether it is all that uses that reduction, so that storing it instead needs no further kernel.
     pub owns_fold: bool,
+    /// Whether it is straight-line code on a small array: computed elements are picked one by one along a short axis.
+    pub is_dissected: bool,
     /// Whether its operands are all read in its own order, so that its axes can run as one.
     pub is_flat: bool,
     /// Whether all its elements are one number.
@@ -56,7 +61,14 @@ pub fn profile(graph: &Graph, passing: &[Passing], loops: impl Fn(&Node) -> bool
                 let indices = node.operands[1..].iter().map(|id| (&profiles[id.index()], users[id.index()]));
                 gathered(node, gather, joined(node, indices))
             }
-            Op::View(view) => viewed(node, view, joined(node, operands()), profiles[node.operands[0].index()].literal),
+            Op::View(view) => {
+                let (operand, shape) = (&profiles[node.operands[0].index()], &graph[node.operands[0]].ty.shape);
+                let moved = viewed(node, view, joined(node, operands()), operand.literal);
+                let is_dissected = operand.is_dissected
+                    && node.ty.len() <= SHORT_EXTENT * shape.iter().product::<usize>()
+                    || operand.work > 0.0 && picks_from_short_axis(view, shape);
+                Profile { is_dissected, ..moved }
+            }
             Op::Region(_) => Profile { follows_fold: true, ..stored(node) },
             Op::Reduce(..) | Op::Output(..) if loops(node) => {
                 Profile { follows_fold: true, owns_fold: true, ..stored(node) }
@@ -79,6 +91,11 @@ pub fn profile(graph: &Graph, passing: &[Passing], loops: impl Fn(&Node) -> bool
 
 fn distinct_operands(node: &Node) -> impl Iterator<Item = Id> {
     node.operands.iter().enumerate().filter(|&(at, id)| !node.operands[..at].contains(id)).map(|(_, &id)| id)
+}
+
+fn picks_from_short_axis(view: &View, shape: &[usize]) -> bool {
+    let View::Slice(ranges) = view else { return false };
+    ranges.iter().zip(shape).any(|(range, extent)| range.len == 1 && (2..=SHORT_EXTENT).contains(extent))
 }
 
 fn uniform() -> Profile {
@@ -110,6 +127,7 @@ fn joined<'a>(node: &Node, operands: impl Iterator<Item = (&'a Profile, u32)>) -
         all.bytes += operand.bytes / if is_read { 1.0 } else { f64::from(users) };
         all.follows_fold |= operand.follows_fold;
         all.owns_fold |= operand.owns_fold && users == 1;
+        all.is_dissected |= operand.is_dissected;
         all.is_flat &= operand.is_flat;
         all.is_uniform &= operand.is_uniform;
         all.memory_axis = all.memory_axis.or(operand.memory_axis);

@@ -157,7 +157,8 @@ impl Sweep<'_> {
     /// A frame in which two drafts want some of a node's elements at the same time.
     fn common_frame(&self, id: Id, host: DraftId, other: DraftId) -> Option<(Frame, Renaming)> {
         let (host, other) = (&self.drafts[host], &self.drafts[other]);
-        if !self.policy.fits(id, host.operations + other.operations, host.arguments() + other.arguments()) {
+        if !self.policy.fits(id, &host.frame, host.operations + other.operations, host.arguments() + other.arguments())
+        {
             return None;
         }
         host.wanted[&id].iter().take(CANDIDATES).find_map(|ours| {
@@ -198,7 +199,12 @@ impl Sweep<'_> {
         let has_room = match node.op {
             Op::Literal(_) | Op::Size(_) | Op::Iota(_) => return true,
             Op::View(_) => true,
-            _ => self.policy.fits(id, draft.operations + requests.len(), draft.arguments() + node.operands.len() + 1),
+            _ => self.policy.fits(
+                id,
+                frame,
+                draft.operations + requests.len(),
+                draft.arguments() + node.operands.len() + 1,
+            ),
         };
         has_room
             && requests.len() <= MAX_PLACES
@@ -240,8 +246,16 @@ impl Sweep<'_> {
             let evaluations = places().map(|(frame, request)| frame.volume_of(request.within)).sum();
             return inlinings.len() <= 1 && self.policy.prefers_refolding(id, evaluations);
         }
+        // No reduction runs in two kernels, so something is stored: better what follows it, which then stays with it.
+        if inlinings.len() > 1 && self.policy.profile(id).owns_fold {
+            return false;
+        }
         let evaluations = places().map(|(frame, request)| {
             let (needed, around) = (frame.volume_of(request.axes()), frame.volume_of(request.within));
+            // What reads nothing is a constant at each unrolled position, as a small mask is.
+            if frame.is_unrolled && request.axes().is_empty() && self.policy.profile(id).bytes == 0.0 {
+                return 0.0;
+            }
             // A scalar is computed once a work-item, and an operand of a product once a tile.
             let reuse = if request.axes().is_empty() || frame.is_product { 64.0 } else { 1.0 };
             let is_outside_loops = request.axes().is_subset(frame.parallel) && !frame.is_tiled;
@@ -286,7 +300,8 @@ impl Sweep<'_> {
     /// A frame with a parallel axis for each axis of a node, and the node's coordinates in each unrolled copy.
     fn spanning(&self, id: Id) -> (Frame, Vec<Coordinates>) {
         let (shape, unrolled) = (&self.policy.graph[id].ty.shape, self.policy.unrolled_axes(id));
-        let mut frame = Frame { is_unrolled: !unrolled.is_empty(), ..Frame::default() };
+        let is_straight_line = self.policy.is_straight_line(id);
+        let mut frame = Frame { is_unrolled: !unrolled.is_empty(), is_straight_line, ..Frame::default() };
         let mut rolled = vec![Index::from(0); shape.len()];
         for (position, &extent) in shape.iter().enumerate() {
             if extent > 1 && !unrolled.contains(&position) {

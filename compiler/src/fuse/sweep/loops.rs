@@ -121,7 +121,7 @@ impl Sweep<'_> {
                 let mut loaders = ending.readers.iter().chain(&ending.takers);
                 !ending.takers.contains(&host) && loaders.all(|&loader| !self.drafts.may_precede(loader, host))
             };
-            let can_host = self.policy.fits(token, draft.operations + inner.size[0], arguments)
+            let can_host = self.policy.fits(token, &draft.frame, draft.operations + inner.size[0], arguments)
                 && inlining.frame.has_room_for(inner.size[1])
                 && visits_each_lane_once(&inlining, &lanes)
                 && endings.iter().all(comes_first);
