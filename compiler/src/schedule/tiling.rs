@@ -41,7 +41,8 @@ pub fn product(nest: &Nest) -> Option<Product> {
     let sides: Vec<_> = sides(nest).collect();
     let pairs = (0..sides.len()).flat_map(|column| (0..column).map(move |row| (row, column)));
     let products = pairs.filter_map(|(row, column)| with_sides(sides[row], sides[column]));
-    products.max_by_key(|product| product.rows.extent.min(product.columns.extent))
+    let is_written_along = |columns: Axis| nest.outputs[0].offset.stride(columns) == Some(1);
+    products.max_by_key(|product| (is_written_along(product.columns), product.rows.extent.min(product.columns.extent)))
 }
 
 /// A map whose outputs are contiguous along `columns`, and some of whose loads along `rows`.

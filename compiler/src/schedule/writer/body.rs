@@ -13,11 +13,14 @@ use crate::{
 
 /// In a nest with unrolled axes, strides and offsets up to this are in the text, where the driver can use them.
 const SMALL_STRIDE: i64 = 16;
+/// In a product, divisors up to this are in the text: it divides at every step, and by an argument that is slow.
+const SMALL_DIVISOR: i64 = 128;
 
 pub struct Body<'a> {
     buffers: &'a [Buffer],
     index_type: DType,
     largest_literal_stride: i64,
+    largest_literal_divisor: i64,
     variables: Vec<Variable>,
     /// The statements of each open block.
     blocks: Vec<Vec<Statement>>,
@@ -36,6 +39,7 @@ impl<'a> Body<'a> {
             buffers,
             index_type,
             largest_literal_stride: if nest.is_unrolled { SMALL_STRIDE } else { 1 },
+            largest_literal_divisor: if nest.is_product { SMALL_DIVISOR } else { 1 },
             variables: Vec::new(),
             blocks: vec![Vec::new()],
             stems: FxHashMap::default(),
@@ -172,6 +176,11 @@ impl<'a> Body<'a> {
         } else {
             self.size("stride", value)
         }
+    }
+
+    /// As [`stride`](Self::stride), for a number that an index is divided by.
+    pub fn divisor(&mut self, value: i64) -> Expr {
+        if value <= self.largest_literal_divisor { Expr::integer(self.index_type, value) } else { self.stride(value) }
     }
 
     fn declare_buffer(&mut self, buffer: BufferId, stem: &str, role: fn(Argument) -> Role) {

@@ -157,17 +157,17 @@ impl Writer<'_> {
                 let numbers = Expr::new(Type { dtype: DType::I32, lanes: *lanes }, ExprKind::LaneNumbers);
                 (at + Expr::apply(Pointwise::Cast(at.ty.dtype), &[&numbers])).index(IndexOp::Min, end - 1)
             }
-            Atom::Div(x, divisor) => operand(self, x) / self.body.stride(*divisor),
+            Atom::Div(x, divisor) => operand(self, x) / self.body.divisor(*divisor),
             // An index that wraps at most twice needs no division.
             Atom::Mod(x, divisor) if x.bounds().1 < 3 * divisor => {
-                let (wraps, x, divisor) = (x.bounds().1 / divisor, operand(self, x), self.body.stride(*divisor));
+                let (wraps, x, divisor) = (x.bounds().1 / divisor, operand(self, x), self.body.divisor(*divisor));
                 (0..wraps).fold(x, |x, _| {
                     let x = self.body.named("index", x);
                     let is_below = Expr::apply(Pointwise::Lt, &[&x, &divisor]);
                     Expr::apply(Pointwise::Select, &[&is_below, &x, &(&x - &divisor)])
                 })
             }
-            Atom::Mod(x, divisor) => operand(self, x) % self.body.stride(*divisor),
+            Atom::Mod(x, divisor) => operand(self, x) % self.body.divisor(*divisor),
             Atom::Clamp(x, last) => {
                 operand(self, x).index(IndexOp::Max, 0).index(IndexOp::Min, self.body.stride(*last))
             }
