@@ -45,13 +45,14 @@ pub use arraze_compiler::{
     ops::Kernel,
     ops::{Boundary, DotRank, Extent, IntoShape, Key, Position, Positions, Real, RemoveAxes, Scan, Window},
     ops::{Loss, checkpoint, custom_jvp, custom_vjp, grad, hessian, hvp, jacobian, jvp, stop_gradient},
+    ops::{MatrixNorm, Sliding, Triangle, conjugate_gradients, einsum, meshgrid},
     ops::{arange, check, concatenate, constant, map_leaves, ravel, scalar, stack, unravel, zeros_like},
     ops::{cond, expand, fold, fold_map, iterate, recurse, while_loop},
     ops::{value_and_grad, vjp, vmap},
     target::{Rewriting, Target},
     trace::{Bits, Element, Float, Integer, Number, Operand, Rank},
     trace::{Expr, Expr0, Expr1, Expr2, Expr3, Expr4, Expr5, Expr6, ExprD},
-    tree::{Arg, Arrays, Differentiable, Param, Signature, Static, Traceable, Tree, TreeOf},
+    tree::{Arg, Arrays, Coo, Csr, Differentiable, Param, Signature, Static, Traceable, Tree, TreeOf},
 };
 pub use ndarray;
 
@@ -67,6 +68,7 @@ pub mod prelude {
     pub use crate::{Arg, Element, Float, Integer, Number, Operand, Rank, Real, Tree, TreeOf};
     pub use crate::{Arrays, Differentiable, checkpoint, custom_jvp, custom_vjp, stop_gradient};
     pub use crate::{Boundary, Extent, Kernel, Key, Scan, Static};
+    pub use crate::{Coo, Csr, MatrixNorm, Sliding, Triangle, conjugate_gradients, einsum, meshgrid};
     pub use crate::{Device, DeviceArray, DeviceKind, Jit, OnDevice, OnHost, Rewriting, Target, download, tree};
     pub use crate::{Expr, Expr0, Expr1, Expr2, Expr3, Expr4, Expr5, Expr6, ExprD};
     pub use crate::{arange, check, concatenate, constant, map_leaves, ravel, scalar, stack, unravel, zeros_like};

@@ -80,7 +80,7 @@ pub fn spelling(op: Pointwise, dtype: DType, processor: Processor) -> Spelling {
         Ln1p => Builtin("log1p"),
         Pow => Builtin("pow"),
         Floor | Ceil | Trunc | Round | Sqrt | Rsqrt | Cbrt | Exp | Exp2 | Log2 | Log10 | Sin | Cos | Tan | Asin
-        | Acos | Atan | Sinh | Cosh | Tanh | Asinh | Acosh | Atanh | Erf | Atan2 | Hypot | Copysign | Fma => {
+        | Acos | Atan | Sinh | Cosh | Tanh | Asinh | Acosh | Atanh | Erf | Erfc | Atan2 | Hypot | Copysign | Fma => {
             Builtin(op.name())
         }
 

@@ -104,6 +104,7 @@ impl Pointwise {
             Pointwise::Acosh => libm::acosh(a),
             Pointwise::Atanh => libm::atanh(a),
             Pointwise::Erf => libm::erf(a),
+            Pointwise::Erfc => libm::erfc(a),
             Pointwise::Sigmoid => {
                 let tail = libm::exp(-a.abs());
                 (if a < 0.0 { tail } else { 1.0 }) / (1.0 + tail)

@@ -107,6 +107,7 @@ pointwise! {
     Acosh "acosh" 1 Float;
     Atanh "atanh" 1 Float;
     Erf "erf" 1 Float;
+    Erfc "erfc" 1 Float;
     /// `1 / (1 + exp(-x))` without overflow. Gone after `lower`.
     Sigmoid "sigmoid" 1 Float;
     /// `ln(1 + exp(x))` without overflow. Gone after `lower`.

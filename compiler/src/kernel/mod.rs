@@ -33,6 +33,6 @@ pub fn effort(op: Pointwise, operand: DType) -> f64 {
 /// Whether an operation is approximated, so that two implementations of it may differ in their last bits.
 pub fn is_elementary(op: Pointwise) -> bool {
     use Pointwise::*;
-    matches!(op, Cbrt | Exp | Exp2 | ExpM1 | Ln | Ln1p | Log2 | Log10 | Erf | Pow | Hypot)
+    matches!(op, Cbrt | Exp | Exp2 | ExpM1 | Ln | Ln1p | Log2 | Log10 | Erf | Erfc | Pow | Hypot)
         || matches!(op, Sin | Cos | Tan | Asin | Acos | Atan | Atan2 | Sinh | Cosh | Tanh | Asinh | Acosh | Atanh)
 }

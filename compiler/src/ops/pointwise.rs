@@ -5,7 +5,7 @@ use ndarray::{DimMax, Dimension};
 use super::broadcast::together;
 use crate::{
     graph::{Builder, Id, Pointwise},
-    trace::{Element, Expr, Float, Max, Number, Operand},
+    trace::{Element, Expr, Float, Integer, Max, Number, Operand},
 };
 
 /// Methods whose second operand broadcasts. Each row gives the nodes that it makes of two operands of one shape.
@@ -84,6 +84,10 @@ impl<T: Number, D: Dimension> Expr<T, D> {
         div_euclid -> T = div_euclid;
         /// The remainder that is at least 0. For integers, 0 where the divisor is.
         rem_euclid -> T = rem_euclid;
+        /// The quotient, rounded down: Python's `//`. For integers, 0 where the divisor is.
+        div_floor -> T = div_floor;
+        /// The remainder that has the divisor's sign: Python's `%`. For integers, 0 where the divisor is.
+        rem_floor -> T = rem_floor;
     }
 
     /// The magnitude. That of a signed integer's `MIN` wraps to `MIN`.
@@ -133,8 +137,67 @@ fn where_remainder_is_negative(b: &mut Builder, division: [Id; 2], then: Id, oth
     b.apply(Pointwise::Select, &[is_negative, then, otherwise])
 }
 
+fn div_floor(b: &mut Builder, division @ [dividend, divisor]: [Id; 2]) -> Id {
+    let mut quotient = b.apply(Pointwise::Div, &division);
+    if b.ty(quotient).dtype.is_float() {
+        // A quotient may round up to a whole number that it is short of. Without the remainder it is nearly whole.
+        let remainder = b.apply(Pointwise::Rem, &division);
+        let multiple = b.apply(Pointwise::Sub, &[dividend, remainder]);
+        let nearly = b.apply(Pointwise::Div, &[multiple, divisor]);
+        let whole = [b.apply(Pointwise::Round, &[nearly]), quotient];
+        let choice = [b.apply(Pointwise::Eq, &[remainder, remainder]), b.apply(Pointwise::Copysign, &whole), quotient];
+        quotient = b.apply(Pointwise::Select, &choice);
+    }
+    let terms = [quotient, b.full_like(quotient, 1.0)];
+    let choice = [truncates_up(b, division), b.apply(Pointwise::Sub, &terms), quotient];
+    b.apply(Pointwise::Select, &choice)
+}
+
+fn rem_floor(b: &mut Builder, division @ [_, divisor]: [Id; 2]) -> Id {
+    let remainder = b.apply(Pointwise::Rem, &division);
+    let choice = [truncates_up(b, division), b.apply(Pointwise::Add, &[remainder, divisor]), remainder];
+    let floored = b.apply(Pointwise::Select, &choice);
+    if !b.ty(floored).dtype.is_float() {
+        return floored;
+    }
+    // A zero takes the divisor's sign too, but keeps its derivative.
+    let zero = b.full_like(floored, 0.0);
+    let signed = b.apply(Pointwise::Copysign, &[floored, divisor]);
+    let choice =
+        [b.apply(Pointwise::Eq, &[floored, zero]), b.apply(Pointwise::WithSlopeOf, &[signed, floored]), floored];
+    b.apply(Pointwise::Select, &choice)
+}
+
+/// Where a division leaves a remainder whose sign is not the divisor's.
+fn truncates_up(b: &mut Builder, division @ [_, divisor]: [Id; 2]) -> Id {
+    let (remainder, zero) = (b.apply(Pointwise::Rem, &division), b.full_like(divisor, 0.0));
+    let sides = [[divisor, zero], [zero, remainder], [remainder, zero]].map(|pair| b.apply(Pointwise::Lt, &pair));
+    b.apply(Pointwise::Select, &sides)
+}
+
+impl<T: Integer, D: Dimension> Expr<T, D> {
+    /// A whole power, by multiplication, which wraps.
+    #[track_caller]
+    pub fn pow(self, n: u32) -> Self {
+        self.power("pow", n.into())
+    }
+}
+
+impl<T: Number, D: Dimension> Expr<T, D> {
+    #[track_caller]
+    fn power(self, operation: &'static str, n: i64) -> Self {
+        Expr::record(operation, |t| {
+            let x = t.input(self.value);
+            let power = powi(&mut t.builder(), x.id, n);
+            Ok(t.with_lengths(power, &x.lengths()))
+        })
+    }
+}
+
 impl<T: Float, D: Dimension> Expr<T, D> {
     binary! {
+        /// `ln(exp(x) + exp(y))` of each pair, without overflow.
+        ln_add_exp -> T = ln_add_exp;
         /// Each element to the power of `other`'s.
         powf -> T = primitive(Pointwise::Pow);
         /// The angle of each point whose `y` is this array's element and whose `x` is `other`'s.
@@ -154,11 +217,7 @@ impl<T: Float, D: Dimension> Expr<T, D> {
     /// A whole power, by multiplication.
     #[track_caller]
     pub fn powi(self, n: i32) -> Self {
-        Expr::record("powi", |t| {
-            let x = t.input(self.value);
-            let power = powi(&mut t.builder(), x.id, n);
-            Ok(t.with_lengths(power, &x.lengths()))
-        })
+        self.power("powi", n.into())
     }
 
     /// `self * a + b` with one rounding, with operands that broadcast to this shape.
@@ -178,24 +237,25 @@ impl<T: Float, D: Dimension> Expr<T, D> {
     pub fn sigmoid(self) -> Self {
         Expr::pointwise("sigmoid", Pointwise::Sigmoid, [self.value])
     }
+}
 
-    /// Which elements are NaN.
-    #[track_caller]
-    pub fn is_nan(self) -> Expr<bool, D> {
-        Expr::pointwise("is_nan", Pointwise::Ne, [self.value, self.value])
-    }
-
-    /// Which elements are neither NaN nor infinite.
-    #[track_caller]
-    pub fn is_finite(self) -> Expr<bool, D> {
-        self.abs().lt(T::lit(f64::INFINITY))
-    }
+/// The greater, and the softplus of the lesser's distance below it. Equal infinities have no distance, but are a tie.
+fn ln_add_exp(b: &mut Builder, [x, y]: [Id; 2]) -> Id {
+    let is_less = b.apply(Pointwise::Lt, &[x, y]);
+    let [greater, lesser] = [[is_less, y, x], [is_less, x, y]].map(|choice| b.apply(Pointwise::Select, &choice));
+    let (distance, magnitude) = (b.apply(Pointwise::Sub, &[lesser, greater]), b.apply(Pointwise::Abs, &[x]));
+    let infinity = b.full_like(x, f64::INFINITY);
+    let tests = [b.apply(Pointwise::Eq, &[x, y]), b.apply(Pointwise::Eq, &[magnitude, infinity])];
+    let choice = [b.apply(Pointwise::And, &tests), b.full_like(x, 0.0), distance];
+    let distance = b.apply(Pointwise::Select, &choice);
+    let excess = b.apply(Pointwise::Softplus, &[distance]);
+    b.apply(Pointwise::Add, &[greater, excess])
 }
 
 /// Multiplies the squares that the exponent's bits name.
-fn powi(b: &mut Builder, x: Id, n: i32) -> Id {
+fn powi(b: &mut Builder, x: Id, n: i64) -> Id {
     let (mut product, mut square) = (None, x);
-    for bit in 0..u32::BITS - n.unsigned_abs().leading_zeros() {
+    for bit in 0..u64::BITS - n.unsigned_abs().leading_zeros() {
         if bit > 0 {
             square = b.apply(Pointwise::Mul, &[square, square]);
         }

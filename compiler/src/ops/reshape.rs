@@ -114,7 +114,7 @@ fn reshape_padded(t: &mut Tracer, x: &Input, lengths: &[Length]) -> Id {
     t.enter(Padded { array, lengths: lengths.into() })
 }
 
-fn permute(t: &mut Tracer, x: Value, axes: &[usize]) -> Result<Id, Mistake> {
+pub(super) fn permute(t: &mut Tracer, x: Value, axes: &[usize]) -> Result<Id, Mistake> {
     let x = t.input(x);
     if axes.len() != x.rank() || (0..x.rank()).any(|axis| !axes.contains(&axis)) {
         let mistake = t.mistake("`permuted_axes` needs each axis once", format!("{axes:?} on {x}"), &[&x]);

@@ -123,7 +123,7 @@ fn subarray(t: &mut Tracer, x: Value, axis: Axis, index: usize) -> Result<Id, Mi
 }
 
 /// Cuts each padded axis first, and then all the others at once.
-fn slice(t: &mut Tracer, x: Value, entries: &[SliceInfoElem]) -> Result<Id, Mistake> {
+pub(super) fn slice(t: &mut Tracer, x: Value, entries: &[SliceInfoElem]) -> Result<Id, Mistake> {
     let (mut x, mut entries) = (t.input(x), entries.to_vec());
     for (axis, entry) in (0..x.rank()).zip(entries.iter_mut().filter(|entry| !entry.is_new_axis())) {
         let (part, rest) = match *entry {

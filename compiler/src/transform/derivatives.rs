@@ -63,6 +63,7 @@ fn unary<'a>(op: Pointwise, y: Term<'a>, x: Term<'a>, dx: Linear<'a>) -> Linear<
         Acosh => dx * ((x - 1.0).apply(Rsqrt) * (x + 1.0).apply(Rsqrt)),
         Atanh => dx / one_minus_square(),
         Erf => dx * ((-(x * x)).apply(Exp) * FRAC_2_SQRT_PI),
+        Erfc => dx * ((-(x * x)).apply(Exp) * -FRAC_2_SQRT_PI),
         Sigmoid => dx * (y * (-x).apply(Sigmoid)),
         Softplus => dx * x.apply(Sigmoid),
         _ => unreachable!("`{}` has no derivative", op.name()),

@@ -11,6 +11,7 @@ mod arrays;
 mod composite;
 mod names;
 mod signature;
+mod sparse;
 mod structure;
 
 use ndarray::{Dimension, RemoveAxis};
@@ -20,6 +21,7 @@ pub use arrays::Arrays;
 pub use composite::tree_macro;
 pub use names::{Names, Slot, Word};
 pub use signature::{Param, Signature, Static, Traceable, parameter_names};
+pub use sparse::{Coo, Csr};
 pub use structure::{Flat, Parts, Structure};
 
 use crate::{

@@ -2,6 +2,7 @@
 //!
 //! A new workload needs a function here, a row of [`EXTRAS`] and, to have peers, a twin in a `workloads_*.py`.
 
+mod algebra;
 mod dense;
 mod gradients;
 mod irregular;
@@ -12,7 +13,7 @@ use arraze::prelude::*;
 use example_support::Result;
 use rayon::prelude::*;
 
-use self::{dense::*, gradients::*, irregular::*, loops::*, minilm::*};
+use self::{algebra::*, dense::*, gradients::*, irregular::*, loops::*, minilm::*};
 use super::{harness::Harness, parallel, workloads};
 
 pub struct Workload {
@@ -79,6 +80,10 @@ pub const EXTRAS: &[Workload] = suite! {
     launches_256   [1 << 24],        [1 << 22],        [131];
     // Sentences, tokens, layers, heads and words.
     minilm         [64, 128, 6, 12, 30522], [64, 128, 6, 12, 30522], [3, 19, 1, 2, 50];
+    // Images, channels and the side.
+    conv           [32, 64, 56],     [32, 64, 56],     [2, 5, 7];
+    small_solves   [100_000, 8],     [100_000, 8],     [67, 4];
+    cholesky       [2048],           [2048],           [7];
 };
 
 fn wide<D: Dimension>(array: &ArrayRef<f32, D>) -> Array<f64, D> {

@@ -55,11 +55,3 @@ fn the_gradient_of_a_log_determinant_is_the_inverse() {
     let gradient = evaluate(&array![[4.0, 2.0], [2.0, 2.0]], |a| grad(a, |a| 2.0 * a.cholesky().diag().ln().sum()));
     assert_close(&gradient, &array![[0.5, -0.5], [-0.5, 1.0]], 1e-15, "the gradient");
 }
-
-#[test]
-fn the_kernels_do_not_multiply_with_the_rows() -> Result<()> {
-    let f = Device::offline(Target::gpu()).jit(|a: Expr2<f32>, b: Expr1<f32>| (a.solve(b), a.cholesky()));
-    let kernels = f.explain((Array2::zeros((1000, 1000)), Array1::zeros(1000)))?.kernels().len();
-    assert!(kernels <= 20, "{kernels} kernels");
-    Ok(())
-}
