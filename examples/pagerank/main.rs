@@ -3,11 +3,7 @@
 mod links;
 mod rank;
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    process::ExitCode,
-};
+use std::{path::PathBuf, process::ExitCode};
 
 use arraze::{io, prelude::*};
 use clap::Parser;
@@ -49,7 +45,7 @@ fn run<T: Precise>(options: &Options) -> Result {
     if damping >= 1.0 {
         return Err(format!("--damping is {damping}, but must be below 1").into());
     }
-    let links = options.file.as_deref().map_or_else(|| Ok(web(100_000, 8)), load)?;
+    let links = options.file.as_deref().map_or_else(|| Ok(web(100_000, 8)), Links::load)?;
     let device = options.device.open()?;
     println!("graph    {} pages, {} links", links.pages, links.sources.len());
 
@@ -74,11 +70,6 @@ fn run<T: Precise>(options: &Options) -> Result {
         None => {}
     }
     Ok(())
-}
-
-fn load(path: &Path) -> Result<Links> {
-    let read = || Links::parse(&String::from_utf8_lossy(&fs::read(path)?));
-    read().map_err(|error| format!("cannot read {}: {error}", path.display()).into())
 }
 
 /// Each new page links to older ones, half of the time by copying a link, so that the popular grow more popular.

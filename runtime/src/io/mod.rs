@@ -11,7 +11,9 @@
 
 #[cfg(any(feature = "npz", feature = "safetensors"))]
 mod archive;
+mod encoding;
 mod function;
+mod mtx;
 mod npy;
 #[cfg(feature = "npz")]
 mod npz;
@@ -34,6 +36,7 @@ use ndarray::{Array, Dimension};
 #[cfg(any(feature = "npz", feature = "safetensors"))]
 pub use self::archive::Archive;
 pub use self::function::{load_function, load_function_with_kernels, save_function};
+pub use self::mtx::{load_mtx, save_mtx};
 #[cfg(feature = "npz")]
 pub use self::npz::{load_npz, save_npz};
 use self::replace::replace;

@@ -1,17 +1,17 @@
-//! PageRank against its defining equation, and the Matrix Market files that it reads.
+//! PageRank against its defining equation.
 
 #[path = "../../../examples/pagerank/links.rs"]
 mod links;
 #[path = "../../../examples/pagerank/rank.rs"]
 mod rank;
 
+use std::fs;
+
 use arraze::prelude::*;
 use example_support::Result;
 
 use self::links::Links;
 use crate::support::{assert_close, device, shared_data};
-
-const PATTERN: &str = "%%MatrixMarket matrix coordinate pattern general\n";
 
 fn ranks(links: &Links, damping: f64) -> Result<Array1<f64>> {
     let arguments = ((&links.sources, &links.targets), links.pages, damping, 1e-13);
@@ -23,8 +23,8 @@ fn ranks(links: &Links, damping: f64) -> Result<Array1<f64>> {
 #[test]
 fn pages_without_links_pass_their_rank_to_all() -> Result {
     // The first page gets only jumps: r = r / 4 + (1 - r) / 2.
-    assert_close(&ranks(&Links::parse(&format!("{PATTERN}2 2 1\n1 2"))?, 0.5)?, &array![0.4, 0.6], 1e-12, "one link");
-    assert_close(&ranks(&Links::parse(&format!("{PATTERN}2 2 0"))?, 0.5)?, &array![0.5, 0.5], 1e-12, "no link");
+    assert_close(&ranks(&Links::new(2, vec![(0, 1)]), 0.5)?, &array![0.4, 0.6], 1e-12, "one link");
+    assert_close(&ranks(&Links::new(2, vec![]), 0.5)?, &array![0.5, 0.5], 1e-12, "no link");
     Ok(())
 }
 
@@ -32,7 +32,7 @@ fn pages_without_links_pass_their_rank_to_all() -> Result {
 fn the_ranks_of_real_matrices_are_stationary() -> Result {
     let Some(folder) = shared_data("sparse") else { return Ok(()) };
     for (name, pages, entries) in [("1138_bus.mtx", 1138, 4054), ("pores_1.mtx", 30, 180)] {
-        let links = Links::parse(&std::fs::read_to_string(folder.join(name))?)?;
+        let links = Links::load(&folder.join(name))?;
         assert_eq!((links.pages, links.sources.len()), (pages, entries));
         let mut matrix = Array2::<f64>::zeros((pages, pages));
         ndarray::azip!((&from in &links.sources, &to in &links.targets) matrix[[from as usize, to as usize]] += 1.0);
@@ -46,26 +46,12 @@ fn the_ranks_of_real_matrices_are_stationary() -> Result {
 }
 
 #[test]
-fn a_symmetric_file_links_both_ways_and_a_zero_not_at_all() -> Result {
-    let text =
-        "%%MatrixMarket MATRIX coordinate real symmetric\r\n% a note\r\n\r\n3 3 3\r\n1 1 2\r\n3 1 -1e0\r\n3 2 0\r\n";
-    let links = Links::parse(text)?;
-    assert_eq!((links.sources, links.targets), (array![0, 2, 0], array![0, 0, 2]));
+fn a_file_holds_a_square_matrix_whose_zeros_are_no_links() -> Result {
+    let file = tempfile::NamedTempFile::new()?;
+    fs::write(&file, "%%MatrixMarket matrix coordinate real general\n3 3 2\n3 1 -1\n3 2 0\n")?;
+    let links = Links::load(file.path())?;
+    assert_eq!((links.sources, links.targets), (array![2], array![0]));
+    fs::write(&file, "%%MatrixMarket matrix coordinate pattern general\n2 3 0\n")?;
+    assert!(Links::load(file.path()).is_err_and(|error| error.to_string().contains("is 2 × 3")));
     Ok(())
-}
-
-#[test]
-fn a_bad_file_is_refused_at_its_line() {
-    let message = |text: &str| Links::parse(text).err().unwrap().to_string();
-    assert!(message("1,2\n").starts_with("line 1 should be"));
-    for (rest, cause) in [
-        ("2 3 1\n1 2", "line 2: a graph's matrix is square"),
-        ("2 2\n1 2", "line 2 should give"),
-        ("2 2 2\n1 2", "line 2 promises 2 entries, but 1 follow"),
-        ("2 2 1\n0 1", "line 3: `0` is not an index from 1 to 2"),
-        ("2 2 1\n1 2 3", "line 3: there are 3 numbers, not 2"),
-    ] {
-        let message = message(&format!("{PATTERN}{rest}"));
-        assert!(message.starts_with(cause), "{message}");
-    }
 }

@@ -4,7 +4,7 @@ use std::io;
 
 use csv::{ReaderBuilder, StringRecord};
 
-use crate::io::{invalid, number::is_number};
+use crate::io::{encoding, invalid, number::is_number};
 
 /// In order of preference, since commas and spaces also occur inside numbers. A space stands for any run of blanks.
 const SEPARATORS: [u8; 5] = *b"\t;|, ";
@@ -44,24 +44,10 @@ impl Row {
 
 /// The text of a file, with `\n` for line ends and with comments blanked, so that lines keep their numbers.
 pub fn decode(bytes: &[u8]) -> io::Result<String> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]])).collect();
-        let text = String::from_utf16(&units).ok().filter(|_| 2 * units.len() == bytes.len());
-        text.ok_or_else(|| invalid("it is not text, or its UTF-16 is damaged"))
-    };
-    let text = match bytes {
-        [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => utf16(bytes, u16::from_le_bytes)?,
-        [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] => utf16(bytes, u16::from_be_bytes)?,
-        // Digits are ASCII in every old code page, so taking one for Latin-1 can only misspell a name.
-        _ => String::from_utf8(bytes.into()).unwrap_or_else(|_| bytes.iter().copied().map(char::from).collect()),
-    };
-    if text.contains('\0') {
-        return Err(invalid("it is not text: export a spreadsheet as CSV, and read a .npy file with `load_npy`"));
-    }
-    let text = text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n");
+    let text = encoding::decode(bytes, "export a spreadsheet as CSV, and read a .npy file with `load_npy`")?;
     // `#` alone starts no comment: `#N/A` is a cell, and must be reported.
     let is_comment = |line: &str| line == "#" || line.starts_with("# ") || line.starts_with("```");
-    Ok(text.split(['\n', '\r']).flat_map(|line| [if is_comment(line) { "" } else { line }, "\n"]).collect())
+    Ok(text.lines().flat_map(|line| [if is_comment(line) { "" } else { line }, "\n"]).collect())
 }
 
 /// The separator that a first line such as `sep=;` declares, or else the one that sets the most numbers apart.
