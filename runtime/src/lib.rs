@@ -35,6 +35,7 @@ mod residency;
 mod select;
 mod sizing;
 mod stats;
+mod store;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -10,6 +10,7 @@ mod calls;
 mod cases;
 mod control;
 mod devices;
+mod disk_cache;
 mod draws;
 mod dsl;
 mod errors;

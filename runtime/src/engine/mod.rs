@@ -5,6 +5,7 @@
 //! that keeps its memory out of the pool instead.
 
 mod backlog;
+mod binaries;
 mod buffer;
 mod call;
 mod control;
@@ -54,6 +55,7 @@ pub struct Engine {
     lent: Backlog,
     pool: Arc<Pool>,
     turns: Turns,
+    /// It saves programs as it is dropped, by when the queues have run them.
     programs: Programs,
     ledger: Arc<Ledger>,
     counters: Arc<Counters>,
@@ -72,7 +74,7 @@ impl Engine {
             lent: Backlog::default(),
             pool: Pool::new(adapter, counters.clone(), budget),
             turns: Turns::default(),
-            programs: Programs::new(),
+            programs: Programs::new()?,
             ledger: Arc::default(),
             counters,
         })

@@ -25,6 +25,7 @@ use arraze_compiler::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::binaries::Binaries;
 use crate::{
     cache::Cache,
     lock,
@@ -40,7 +41,10 @@ const ARGUMENT_BYTES: usize = 8;
 const MAX_ARGUMENTS: usize = 255;
 
 /// The programs of one device.
-pub struct Programs(Mutex<Cache<String, Arc<Mutex<Option<Family>>>>>);
+pub struct Programs {
+    families: Mutex<Cache<String, Arc<Mutex<Option<Family>>>>>,
+    binaries: Binaries,
+}
 
 /// The most general member of a family so far.
 struct Family {
@@ -73,9 +77,9 @@ pub struct Built {
 }
 
 impl Programs {
-    /// An empty cache.
-    pub fn new() -> Programs {
-        Programs(Mutex::new(Cache::new(MAX_FAMILIES)))
+    /// None in memory, and those on disk.
+    pub fn new() -> Result<Programs> {
+        Ok(Programs { families: Mutex::new(Cache::new(MAX_FAMILIES)), binaries: Binaries::new()? })
     }
 
     /// The program for `plan`, which has a kernel. Threads that race for one family wait for a single build.
@@ -84,7 +88,7 @@ impl Programs {
             (&plan.program.prelude, &plan.program.kernels, options(adapter, settings.level));
         let mut key = format!("{options}\n{prelude}");
         key.extend(kernels.iter().map(without_literals));
-        let family = lock(&self.0).get_or_insert(key, Arc::default());
+        let family = lock(&self.families).get_or_insert(key, Arc::default());
         let mut family = lock(&family);
 
         let first_slot =
@@ -103,23 +107,26 @@ impl Programs {
         }
         let mut source = prelude.clone();
         source.extend(kernels.iter().zip(&slots).map(|(kernel, slots)| format!("\n{}", with_slots(kernel, slots))));
-        let program = Arc::new(Program::build(adapter, &source, options, kernels.iter().map(|k| k.name.as_str()))?);
-        counters.builds.add(1);
+        let names: Vec<_> = kernels.iter().map(|kernel| kernel.name.as_str()).collect();
+        let program = self.binaries.load_or_build(adapter, &source, options, &names, counters)?;
         *family = Some(Family { program: program.clone(), slots });
         Ok(Built { program, literals })
     }
 
     /// The program whose one kernel is the user's, with their text as it is.
+    ///
+    /// It stays off the disk: the text may include other files, and a binary forgets the kernel's parameters.
     pub fn of_user(&self, kernel: &UserKernel, adapter: &Adapter, counters: &Counters) -> Result<Arc<Program>> {
         let options = format!("{} -cl-kernel-arg-info", options(adapter, Rewriting::Exact));
         // A driver takes an empty source for one of unknown length.
         let source = format!("{}\n", kernel.source);
-        let family = lock(&self.0).get_or_insert(format!("{options}\n{}\n{source}", kernel.name), Arc::default());
+        let family =
+            lock(&self.families).get_or_insert(format!("{options}\n{}\n{source}", kernel.name), Arc::default());
         let mut family = lock(&family);
         if let Some(known) = &*family {
             return Ok(known.program.clone());
         }
-        let program = Arc::new(Program::build(adapter, &source, &options, [&*kernel.name].into_iter())?);
+        let program = Arc::new(Program::build(adapter, &source, &options, &[&kernel.name])?);
         counters.builds.add(1);
         Ok(family.insert(Family { program, slots: Vec::new() }).program.clone())
     }

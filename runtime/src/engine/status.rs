@@ -59,7 +59,7 @@ impl Ledger {
         if let Some(known) = self.inherit.get() {
             return Ok(known);
         }
-        let program = Program::build(adapter, INHERIT, "-cl-std=CL1.2", ["inherit"].into_iter())?;
+        let program = Program::build(adapter, INHERIT, "-cl-std=CL1.2", &["inherit"])?;
         Ok(self.inherit.get_or_init(|| program))
     }
 }

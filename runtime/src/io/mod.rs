@@ -39,7 +39,7 @@ pub use self::function::{load_function, load_function_with_kernels, save_functio
 pub use self::mtx::{load_mtx, save_mtx};
 #[cfg(feature = "npz")]
 pub use self::npz::{load_npz, save_npz};
-use self::replace::replace;
+pub(crate) use self::replace::replace;
 #[cfg(feature = "safetensors")]
 pub use self::safetensors::{load_safetensors, save_safetensors};
 #[cfg(feature = "csv")]

@@ -1,6 +1,9 @@
 //! Building OpenCL C, and giving kernels their arguments.
 
-use std::sync::{Mutex, MutexGuard};
+use std::{
+    ptr,
+    sync::{Mutex, MutexGuard},
+};
 
 use arraze_compiler::{
     error::{ErrorKind, Report, Result},
@@ -9,6 +12,7 @@ use arraze_compiler::{
 };
 use opencl3::{
     kernel::{CL_KERNEL_ARG_ADDRESS_CONSTANT, CL_KERNEL_ARG_ADDRESS_GLOBAL},
+    platform::Platform,
     types::cl_kernel,
 };
 
@@ -16,19 +20,34 @@ use super::{Adapter, Memory, Operation, failed_to, system::keeping_signal_handle
 use crate::lock;
 
 /// Built kernels.
-pub struct Program(Mutex<Vec<Kernel>>);
+pub struct Program {
+    kernels: Mutex<Vec<Kernel>>,
+    program: opencl3::program::Program,
+}
 
 impl Program {
     /// Builds the kernels of these names from `source`, which is not empty.
-    pub fn build<'a>(
-        adapter: &Adapter,
-        source: &str,
-        options: &str,
-        names: impl Iterator<Item = &'a str>,
-    ) -> Result<Program> {
+    pub fn build(adapter: &Adapter, source: &str, options: &str, names: &[&str]) -> Result<Program> {
         let context = adapter.context()?;
-        let mut program =
-            adapter.attempt(Operation::Build, || opencl3::program::Program::create_from_source(context, source))?;
+        let create = || opencl3::program::Program::create_from_source(context, source);
+        Program::finish(adapter, adapter.attempt(Operation::Build, create)?, options, names)
+    }
+
+    /// Undoes [`Program::binary`], unless the driver refuses.
+    pub fn load(adapter: &Adapter, binary: &[u8], options: &str, names: &[&str]) -> Option<Program> {
+        let context = adapter.context().ok()?;
+        // SAFETY: the device is one of its own context's. The wrapper mislays any binary after the first.
+        let program =
+            unsafe { opencl3::program::Program::create_from_binary(context, &[adapter.device.id()], &[binary]) };
+        Program::finish(adapter, program.ok()?, options, names).ok()
+    }
+
+    fn finish(
+        adapter: &Adapter,
+        mut program: opencl3::program::Program,
+        options: &str,
+        names: &[&str],
+    ) -> Result<Program> {
         let mut build = || program.build(&[adapter.device.id()], options);
         // Some drivers start their compiler, and so take the signals, only now.
         let mut first = None;
@@ -39,13 +58,37 @@ impl Program {
             let message = format!("the driver of `{device}` failed to build a program: {status}\n{log}");
             return Err(Report::new(ErrorKind::Device, message).into());
         }
-        let kernel = |name| opencl3::kernel::Kernel::create(&program, name).map_err(failed_to("find a kernel"));
-        Ok(Program(Mutex::new(names.map(|name| kernel(name).map(Kernel)).collect::<Result<_>>()?)))
+        let kernel = |name: &&str| opencl3::kernel::Kernel::create(&program, name).map_err(failed_to("find a kernel"));
+        let kernels = names.iter().map(|name| kernel(name).map(Kernel)).collect::<Result<_>>()?;
+        Ok(Program { kernels: Mutex::new(kernels), program })
+    }
+
+    /// What the driver made of it. The other devices of its context have none.
+    pub fn binary(&self) -> Option<Vec<u8>> {
+        self.program.get_binaries().ok()?.into_iter().find(|binary| !binary.is_empty())
     }
 
     /// Its kernels, for one thread at a time: they remember their arguments.
     pub fn kernels(&self) -> MutexGuard<'_, Vec<Kernel>> {
-        lock(&self.0)
+        lock(&self.kernels)
+    }
+}
+
+impl Adapter {
+    /// All that a binary depends on besides its source and options: the device and its driver, with their versions.
+    pub fn identity(&self) -> String {
+        let (device, platform) = (&self.device, self.platform());
+        let parts = [platform.name(), platform.version(), device.driver_version(), device.name(), device.version()];
+        parts.map(Result::unwrap_or_default).join("\n")
+    }
+
+    /// Whether its driver compiles a kernel only at its first launch, and again for a binary.
+    pub fn compiles_at_launch(&self) -> bool {
+        self.platform().name().is_ok_and(|name| name == "Portable Computing Language")
+    }
+
+    fn platform(&self) -> Platform {
+        Platform::new(self.device.platform().unwrap_or(ptr::null_mut()))
     }
 }
 
