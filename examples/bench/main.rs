@@ -65,6 +65,9 @@ struct Options {
     /// As --check, also printing each workload's graphs, rewrites and kernels
     #[arg(long, conflicts_with_all = ["study", "publish"])]
     explain: bool,
+    /// As --check, also printing the time of each kernel
+    #[arg(long, conflicts_with_all = ["study", "publish"])]
+    profile: bool,
     /// Runs the kernels that a GPU would get, on any device
     #[arg(long)]
     gpu_schedule: bool,
@@ -130,6 +133,7 @@ fn measure(options: &Options) -> Result<Report> {
 
     let mode = match options {
         Options { explain: true, .. } => Mode::Explain,
+        Options { profile: true, .. } => Mode::Profile,
         Options { check: true, .. } => Mode::Check,
         _ => Mode::Time(BUDGET_MS),
     };

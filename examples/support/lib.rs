@@ -59,6 +59,11 @@ struct Loops;
 #[doc = include_str!("../../docs/stencils.md")]
 struct Stencils;
 
+/// And that on profiling.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/profiling.md")]
+struct Profiling;
+
 /// A failure is a message for the user.
 pub type Result<T = (), E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 

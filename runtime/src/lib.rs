@@ -31,6 +31,7 @@ mod jit;
 mod layout;
 #[allow(unsafe_code, reason = "it calls the driver")]
 mod opencl;
+mod profile;
 mod residency;
 mod select;
 mod sizing;
@@ -62,6 +63,7 @@ pub use device::{Device, DeviceKind};
 pub use download::{Download, OnHost, download};
 pub use explain::{Explanation, KernelInfo};
 pub use jit::Jit;
+pub use profile::{Profile, ProfileEntry};
 pub use stats::Stats;
 
 /// All that a program needs, ndarray's prelude included. `Result` and `Error` stay out.

@@ -30,6 +30,7 @@ mod mtx;
 mod npy;
 mod oclgrind;
 mod operations;
+mod profile;
 mod random;
 mod recursion;
 mod repeatability;

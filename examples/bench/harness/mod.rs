@@ -20,6 +20,8 @@ pub enum Mode {
     Check,
     /// Prints how the workload was compiled, and runs it once.
     Explain,
+    /// Prints the profile of a warm call.
+    Profile,
     /// Runs once, with nothing done beforehand that would shorten a first call.
     First,
     /// Repeats the call for about so many milliseconds.
@@ -161,6 +163,10 @@ impl Harness {
             self.figures.ms = Some(median_ms(budget_ms, finished)?);
             // What is checked comes from reused buffers, as what was timed did.
             result = finished()?;
+        }
+        if self.mode == Mode::Profile {
+            finished()?;
+            println!("{}", self.device.profile(&work)?.1);
         }
         Ok(result)
     }

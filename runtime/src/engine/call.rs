@@ -7,6 +7,7 @@ use arraze_compiler::{
     graph::{Native, Scalar},
     plan::{Action, Argument, BufferId, Launch, Origin, Procedure, Step, UserStep},
 };
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::{Engine, Executable, Input, buffer::Buffer, room::Pins, status::Status, user_kernel};
@@ -218,6 +219,10 @@ impl<'a> Call<'a> {
             for (position, &value) in (launch.arguments.len()..).zip(&built.literals[launch.kernel]) {
                 kernel.set_number(position, value)?;
             }
+            if work.is_recording() {
+                let bytes = frame.bytes(launch.arguments.iter().filter_map(Argument::buffer));
+                kernel.describe(built.labels[launch.kernel].clone(), bytes);
+            }
             work.launch(kernel, &[launch.groups * launch.group_size], Some(&[launch.group_size]), after, watched)
         })?;
         counters.launches.add(1);
@@ -231,6 +236,9 @@ impl<'a> Call<'a> {
         let launched = self.command(&arrays.iter().collect::<SmallVec<[_; 8]>>(), |memories, after| {
             let kernel = &mut program.kernels()[0];
             memories.iter().enumerate().try_for_each(|(position, memory)| kernel.set_buffer(position, memory))?;
+            if work.is_recording() {
+                kernel.describe(user_kernel::label(step), frame.bytes(step.arrays.iter().map(|&(id, _)| id)));
+            }
             work.launch(kernel, &launch.grid, launch.kernel.work_group.as_deref(), after, false)
         });
         launched.map_err(|cause| user_kernel::launch_failure(step, cause))?;
@@ -288,6 +296,11 @@ impl Frame<'_> {
             self.buffers[id.0] = Value::Pooled(Buffer::new(self.procedure.buffers[id.0].ty.bytes()));
         }
         &self.buffers[id.0]
+    }
+
+    /// The size of these buffers, each counted once.
+    fn bytes(&self, ids: impl Iterator<Item = BufferId>) -> usize {
+        ids.collect::<FxHashSet<_>>().iter().map(|id| self.procedure.buffers[id.0].ty.bytes()).sum()
     }
 
     /// What these buffers hold.

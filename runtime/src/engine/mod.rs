@@ -85,6 +85,14 @@ impl Engine {
         self.work.adapter()
     }
 
+    /// The names of its queues.
+    pub const QUEUES: [&str; 3] = ["uploads", "kernels", "downloads"];
+
+    /// Those queues.
+    pub fn queues(&self) -> [&Queue; 3] {
+        [&self.uploads, &self.work, &self.downloads]
+    }
+
     /// Waits for all that was enqueued.
     pub fn wait(&self) -> Result<()> {
         let outcome = self.uploads.finish().and(self.work.finish());

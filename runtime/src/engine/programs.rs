@@ -29,7 +29,7 @@ use super::binaries::Binaries;
 use crate::{
     cache::Cache,
     lock,
-    opencl::{Adapter, Program},
+    opencl::{Adapter, Label, Program},
     stats::Counters,
 };
 
@@ -74,6 +74,8 @@ pub struct Built {
     pub program: Arc<Program>,
     /// For each kernel, the arguments that follow those of the plan.
     pub literals: Vec<Vec<Scalar>>,
+    /// For each kernel, what a profile calls it. Other functions that share the program have other lines.
+    pub labels: Vec<Arc<Label>>,
 }
 
 impl Programs {
@@ -102,15 +104,16 @@ impl Programs {
                 .map(|((kernel, slots), room)| generalise(slots, values(kernel), room))
                 .collect();
         let literals = kernels.iter().zip(&slots).map(|(kernel, slots)| arguments(kernel, slots)).collect();
+        let labels = kernels.iter().map(label).collect();
         if let Some(known) = family.as_ref().filter(|known| known.slots == slots) {
-            return Ok(Built { program: known.program.clone(), literals });
+            return Ok(Built { program: known.program.clone(), literals, labels });
         }
         let mut source = prelude.clone();
         source.extend(kernels.iter().zip(&slots).map(|(kernel, slots)| format!("\n{}", with_slots(kernel, slots))));
         let names: Vec<_> = kernels.iter().map(|kernel| kernel.name.as_str()).collect();
         let program = self.binaries.load_or_build(adapter, &source, options, &names, counters)?;
         *family = Some(Family { program: program.clone(), slots });
-        Ok(Built { program, literals })
+        Ok(Built { program, literals, labels })
     }
 
     /// The program whose one kernel is the user's, with their text as it is.
@@ -151,6 +154,11 @@ fn spare_arguments(plan: &Plan, max_argument_bytes: usize) -> Vec<usize> {
         }
     }
     spare
+}
+
+fn label(kernel: &KernelText) -> Arc<Label> {
+    let lines = kernel.heading.lines().map(|line| line.trim_start_matches("// ").into());
+    Arc::new(Label { name: kernel.name.clone(), lines: lines.collect() })
 }
 
 fn values(kernel: &KernelText) -> impl Iterator<Item = Scalar> {

@@ -9,7 +9,7 @@ use arraze_compiler::{
 };
 
 use super::{Engine, programs::c_type};
-use crate::opencl::{Parameter, Program};
+use crate::opencl::{Label, Parameter, Program};
 
 /// The program of a step's kernel, whose parameters have been compared with the step's arrays.
 pub fn load(engine: &Engine, step: &UserStep) -> Result<Arc<Program>> {
@@ -30,6 +30,12 @@ pub fn load(engine: &Engine, step: &UserStep) -> Result<Arc<Program>> {
 pub fn launch_failure(step: &UserStep, cause: Error) -> Error {
     let report = Report::new(cause.kind(), format!("cannot launch the kernel `{}`", step.launch.kernel.name));
     report.with_label(step.site, cause.to_string()).into()
+}
+
+/// What a profile calls a step.
+pub fn label(step: &UserStep) -> Arc<Label> {
+    let line = format!("{}:{}", step.site.file(), step.site.line()).replace(char::is_control, " ");
+    Arc::new(Label { name: step.launch.kernel.name.to_string(), lines: vec![line] })
 }
 
 fn mismatch(parameters: &[Parameter], arrays: &[DType]) -> Option<String> {

@@ -78,6 +78,6 @@ fn invalid(problem: impl Into<String>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, problem.into())
 }
 
-fn failure(verb: &str, path: &Path) -> impl FnOnce(io::Error) -> Error {
+pub(crate) fn failure(verb: &str, path: &Path) -> impl FnOnce(io::Error) -> Error {
     move |cause| Report::new(ErrorKind::Io, format!("cannot {verb} {}: {cause}", path.display())).into()
 }

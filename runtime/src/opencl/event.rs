@@ -34,6 +34,16 @@ impl Event {
         self.event.command_execution_status().map_or(true, |status| status.0 <= CL_COMPLETE)
     }
 
+    /// When its command was queued, started and ended, if that is over and its queue takes times.
+    pub(super) fn times(&self) -> Option<[u64; 3]> {
+        let Event { event, .. } = self;
+        Some([
+            event.profiling_command_queued().ok()?,
+            event.profiling_command_start().ok()?,
+            event.profiling_command_end().ok()?,
+        ])
+    }
+
     pub(super) fn handle(&self) -> cl_event {
         self.event.get()
     }

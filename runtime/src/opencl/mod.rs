@@ -11,6 +11,7 @@ mod operation;
 mod partition;
 mod program;
 mod queue;
+mod recorder;
 mod staging;
 mod system;
 mod transfer;
@@ -24,6 +25,7 @@ pub use memory::{Loan, Memory, Owner};
 pub use operation::Operation;
 pub use program::{Kernel, Parameter, Program};
 pub use queue::Queue;
+pub use recorder::{Label, Subject, Timing};
 pub use system::prefer_huge_pages;
 pub use transfer::{Source, Writing};
 

@@ -1,8 +1,9 @@
 //! Building OpenCL C, and giving kernels their arguments.
 
 use std::{
+    cell::Cell,
     ptr,
-    sync::{Mutex, MutexGuard},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use arraze_compiler::{
@@ -16,7 +17,7 @@ use opencl3::{
     types::cl_kernel,
 };
 
-use super::{Adapter, Memory, Operation, failed_to, system::keeping_signal_handlers};
+use super::{Adapter, Label, Memory, Operation, Subject, failed_to, system::keeping_signal_handlers};
 use crate::lock;
 
 /// Built kernels.
@@ -59,7 +60,10 @@ impl Program {
             return Err(Report::new(ErrorKind::Device, message).into());
         }
         let kernel = |name: &&str| opencl3::kernel::Kernel::create(&program, name).map_err(failed_to("find a kernel"));
-        let kernels = names.iter().map(|name| kernel(name).map(Kernel)).collect::<Result<_>>()?;
+        let kernels = names
+            .iter()
+            .map(|name| kernel(name).map(|kernel| Kernel { kernel, subject: Cell::default() }))
+            .collect::<Result<_>>()?;
         Ok(Program { kernels: Mutex::new(kernels), program })
     }
 
@@ -93,7 +97,11 @@ impl Adapter {
 }
 
 /// A kernel, and the arguments of its next launch.
-pub struct Kernel(opencl3::kernel::Kernel);
+pub struct Kernel {
+    kernel: opencl3::kernel::Kernel,
+    /// What a profile is to say of that launch.
+    subject: Cell<Option<Subject>>,
+}
 
 /// What a kernel declares of a parameter.
 pub struct Parameter {
@@ -106,15 +114,18 @@ impl Kernel {
     /// Its parameters, if it was built with `-cl-kernel-arg-info`.
     pub fn parameters(&self) -> Result<Vec<Parameter>> {
         let describe = |position| {
-            let space = self.0.get_arg_address_qualifier(position)?;
+            let space = self.kernel.get_arg_address_qualifier(position)?;
             let is_buffer = [CL_KERNEL_ARG_ADDRESS_GLOBAL, CL_KERNEL_ARG_ADDRESS_CONSTANT].contains(&space);
             Ok(Parameter {
-                name: self.0.get_arg_name(position)?,
-                type_name: self.0.get_arg_type_name(position)?,
+                name: self.kernel.get_arg_name(position)?,
+                type_name: self.kernel.get_arg_type_name(position)?,
                 is_buffer,
             })
         };
-        self.0.num_args().and_then(|count| (0..count).map(describe).collect()).map_err(failed_to("describe a kernel"))
+        self.kernel
+            .num_args()
+            .and_then(|count| (0..count).map(describe).collect())
+            .map_err(failed_to("describe a kernel"))
     }
 
     /// Passes a buffer, which must not be dropped before the launch is enqueued.
@@ -129,10 +140,19 @@ impl Kernel {
 
     fn set<T>(&mut self, position: usize, value: &T) -> Result<()> {
         // SAFETY: the plan that chose the value also wrote the parameter, so their types agree.
-        unsafe { self.0.set_arg(position as u32, value) }.map_err(failed_to("pass an argument to a kernel"))
+        unsafe { self.kernel.set_arg(position as u32, value) }.map_err(failed_to("pass an argument to a kernel"))
+    }
+
+    /// Tells a profile what the next launch computes, and the size of its arrays.
+    pub fn describe(&mut self, label: Arc<Label>, bytes: usize) {
+        self.subject.set(Some(Subject { label: Some(label), ..Operation::Launch.of(bytes) }));
+    }
+
+    pub(super) fn take_subject(&self) -> Subject {
+        self.subject.take().unwrap_or(Operation::Launch.of(0))
     }
 
     pub(super) fn handle(&self) -> cl_kernel {
-        self.0.get()
+        self.kernel.get()
     }
 }

@@ -46,9 +46,13 @@ impl Queue {
         blocks: bool,
     ) -> Result<Event> {
         let (to, blocks) = (memory.handle(), cl_bool::from(blocks));
-        self.enqueue_watched(Operation::Upload, after, |driver, Common { queue, waits, after, event }| {
-            driver.clEnqueueWriteBuffer(queue, to, blocks, offset, from.len(), from.cast(), waits, after, event)
-        })
+        self.enqueue_watched(
+            Operation::Upload.of(from.len()),
+            after,
+            |driver, Common { queue, waits, after, event }| {
+                driver.clEnqueueWriteBuffer(queue, to, blocks, offset, from.len(), from.cast(), waits, after, event)
+            },
+        )
     }
 
     /// Gives the end of the copy, unless it `blocks`.
@@ -62,7 +66,7 @@ impl Queue {
         to: *mut [u8],
         blocks: bool,
     ) -> Result<Option<Event>> {
-        self.enqueue(Operation::Download, &[], !blocks, |driver, Common { queue, waits, after, event }| {
+        self.enqueue(Operation::Download.of(to.len()), &[], !blocks, |driver, Common { queue, waits, after, event }| {
             let (from, blocks) = (memory.handle(), cl_bool::from(blocks));
             driver.clEnqueueReadBuffer(queue, from, blocks, offset, to.len(), to.cast(), waits, after, event)
         })
