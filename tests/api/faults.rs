@@ -59,3 +59,18 @@ fn a_fault_ends_a_loop_that_would_never_end() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_fault_outlasts_its_function_and_hundreds_of_others() -> Result<()> {
+    let device = crate::support::device();
+    let checked = |message: String| device.jit(move |x: Expr0<i32>, y: Expr0<i32>| check(x + y, y.ge(0), &message));
+    let (mut sound, mut spoiled) =
+        (device.upload(0_i32)?, checked("the first".into()).call((device.upload(0_i32)?, -1))?);
+    for number in 0..300 {
+        let step = checked(format!("number {number}"));
+        (sound, spoiled) = (step.call((sound, 1))?, step.call((spoiled, -1))?);
+    }
+    assert_eq!(sound.to_scalar()?, 300);
+    assert!(spoiled.wait().unwrap_err().to_string().contains("the first"));
+    Ok(())
+}

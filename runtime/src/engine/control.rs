@@ -72,6 +72,6 @@ impl Call<'_> {
 
     /// Waits to see whether the call is spoiled already.
     fn has_fault(&self) -> Result<bool> {
-        self.status.as_ref().map_or(Ok(false), |status| Ok(status.look(self.engine.behind_work())?.is_err()))
+        self.status.as_ref().map_or(Ok(false), |status| Ok(status.look(self.engine.behind_work())?.is_some()))
     }
 }

@@ -17,7 +17,7 @@ use super::{
     call::{Call, Value},
     pool::size_class,
     programs::Built,
-    status::Status,
+    status::{Faults, Status},
     user_kernel,
 };
 use crate::{DeviceKind, layout::Bytes, opencl::Program};
@@ -52,8 +52,7 @@ pub struct Executable {
     built: Option<Built>,
     constants: FxHashMap<HostArray, Arc<Buffer>>,
     pub(super) user_programs: FxHashMap<UserKernel, Arc<Program>>,
-    /// The engine's number for the first of its faults, if it has any.
-    first_fault: Option<u32>,
+    faults: Option<Faults>,
     /// Whether kernels read arguments in the host's memory. Only a CPU's schedules allow for any alignment.
     pub(super) reads_in_place: bool,
 }
@@ -88,7 +87,7 @@ impl Executable {
         let most_bytes = commands(&plan.main).map(|ids| ids.iter().map(charge).fold(0, usize::saturating_add)).max();
         let faults = plan.faults.reports();
         Ok(Executable {
-            first_fault: (!faults.is_empty()).then(|| engine.ledger.register(faults)),
+            faults: (!faults.is_empty()).then(|| engine.ledger.register(faults)),
             main: plan.main,
             arrays_read,
             most_bytes: most_bytes.unwrap_or(0),
@@ -140,7 +139,7 @@ impl Executable {
         }
         self.check_room(engine, inputs)?;
         engine.retire();
-        let mut call = Call::new(engine, self, Status::of_call(engine, &doubts(inputs), self.first_fault)?);
+        let mut call = Call::new(engine, self, Status::of_call(engine, &doubts(inputs), self.faults.as_ref())?);
         let arguments = inputs.iter_mut().enumerate().map(|(number, input)| match mem::take(input) {
             Input::Host(_) if self.arrays_read.binary_search(&number).is_err() => Ok(Value::Vacant),
             input => call.stage(input),

@@ -2,26 +2,27 @@
 //!
 //! A call whose kernels can fault has a status of two numbers. Its kernels lower the first to the least of their
 //! plan's faults that occurs. The second is the fault that spoiled one of its arguments, copied there by a kernel, so
-//! that a chain of calls never waits and never grows. It is numbered among all the faults that the device has met.
+//! that a chain of calls need not wait. It is numbered among all the faults that the device has met.
 //!
 //! A call that cannot fault shares its argument's status, or has none.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{AtomicU32, Ordering::Relaxed},
+};
 
 use arraze_compiler::{
     error::{Report, Result},
     graph::Scalar,
 };
-use rustc_hash::FxHashMap;
 
 use super::{Engine, buffer::Buffer, read::Route};
-use crate::{
-    lock,
-    opencl::{Adapter, Program},
-};
+use crate::opencl::{Adapter, Program};
 
 const NO_FAULT: u32 = u32::MAX;
 const STATUS_BYTES: usize = size_of::<[u32; 2]>();
+/// A status that has come through so many different plans is read, so that their reports can be forgotten.
+const MAX_SUSPECTS: usize = 256;
 const INHERIT: &str = "
 kernel void inherit(global uint *heir, uint is_first, global const uint *status, uint first_fault)
 {
@@ -31,27 +32,30 @@ kernel void inherit(global uint *heir, uint is_first, global const uint *status,
 }
 ";
 
-/// The faults of all a device's plans. Plans with the same faults share their numbers.
+/// Numbers the faults of a device's plans. It keeps no report: they quote shapes, of which there may be no end.
 #[derive(Default)]
 pub struct Ledger {
-    reports: Mutex<Reports>,
+    next_number: AtomicU32,
     inherit: OnceLock<Program>,
 }
 
-#[derive(Default)]
-struct Reports {
-    all: Vec<Report>,
-    starts: FxHashMap<Vec<Report>, u32>,
+/// The faults of one plan, numbered from `first`.
+#[derive(Clone)]
+pub struct Faults {
+    first: u32,
+    reports: Arc<[Report]>,
+}
+
+impl Faults {
+    fn get(&self, number: u32) -> Option<&Report> {
+        self.reports.get(number.wrapping_sub(self.first) as usize)
+    }
 }
 
 impl Ledger {
-    /// The number of the first of a plan's faults, which the others follow.
-    pub fn register(&self, faults: &[Report]) -> u32 {
-        let Reports { all, starts } = &mut *lock(&self.reports);
-        *starts.entry(faults.to_vec()).or_insert_with(|| {
-            all.extend_from_slice(faults);
-            (all.len() - faults.len()) as u32
-        })
+    /// Gives a plan's faults their numbers.
+    pub fn register(&self, reports: &[Report]) -> Faults {
+        Faults { first: self.next_number.fetch_add(reports.len() as u32, Relaxed), reports: reports.into() }
     }
 
     /// The program of [`INHERIT`]. A build that failed is tried again.
@@ -68,26 +72,27 @@ impl Ledger {
 pub struct Status {
     numbers: Arc<Buffer>,
     first_fault: u32,
-    ledger: Arc<Ledger>,
-    /// What the host has read.
-    verdict: OnceLock<Result<()>>,
+    /// The plans whose faults it may hold, in the order of their numbers.
+    suspects: Vec<Faults>,
+    /// The number of its fault, if it has one, once the host has read it.
+    verdict: OnceLock<Option<u32>>,
 }
 
 impl Status {
-    /// The status for a call with these spoilable arguments, and whose own faults, if any, start at `first_fault`.
-    pub fn of_call(
-        engine: &Engine,
-        inherited: &[Arc<Status>],
-        first_fault: Option<u32>,
-    ) -> Result<Option<Arc<Status>>> {
-        if first_fault.is_none() && inherited.len() <= 1 {
+    /// The status for a call with these spoilable arguments, and these faults of its own.
+    pub fn of_call(engine: &Engine, inherited: &[Arc<Status>], own: Option<&Faults>) -> Result<Option<Arc<Status>>> {
+        if own.is_none() && inherited.len() <= 1 {
             return Ok(inherited.first().cloned());
         }
-        let numbers = Buffer::new(STATUS_BYTES);
+        let (numbers, mut suspects) = (Buffer::new(STATUS_BYTES), Vec::from_iter(own.cloned()));
         if inherited.is_empty() {
             engine.command(&[&numbers], |pins, after| engine.work.fill(&pins[0], u8::MAX, STATUS_BYTES, after))?;
         }
         for (position, status) in inherited.iter().enumerate() {
+            if status.suspects.len() >= MAX_SUSPECTS {
+                status.verdict(engine.behind_work())?;
+            }
+            suspects.extend(status.suspects.iter().filter(|faults| !status.acquits(faults)).cloned());
             let program = engine.ledger.inherit(engine.adapter())?;
             engine.command(&[&numbers, &status.numbers], |pins, after| {
                 let kernel = &mut program.kernels()[0];
@@ -98,8 +103,10 @@ impl Status {
                 engine.work.launch(kernel, &[1], Some(&[1]), after, false)
             })?;
         }
-        let (first_fault, ledger) = (first_fault.unwrap_or(0), engine.ledger.clone());
-        Ok(Some(Arc::new(Status { numbers, first_fault, ledger, verdict: OnceLock::new() })))
+        suspects.sort_by_key(|faults| faults.first);
+        suspects.dedup_by_key(|faults| faults.first);
+        let first_fault = own.map_or(0, |faults| faults.first);
+        Ok(Some(Arc::new(Status { numbers, first_fault, suspects, verdict: OnceLock::new() })))
     }
 
     /// The buffer whose first number kernels lower.
@@ -109,28 +116,34 @@ impl Status {
 
     /// Whether the host has seen that there is no fault.
     pub fn is_clean(&self) -> bool {
-        matches!(self.verdict.get(), Some(Ok(())))
+        self.verdict.get() == Some(&None)
     }
 
-    /// Returns the call's fault, by a route that follows all its kernels. A read that failed is tried again.
+    /// Returns the call's fault, by a route that follows all its kernels.
     pub fn check(&self, route: Route) -> Result<()> {
-        let verdict = self.verdict.get().cloned().map_or_else(|| self.look(route), Ok)?;
-        self.verdict.get_or_init(|| verdict).clone()
+        let Some(number) = self.verdict(route)? else { return Ok(()) };
+        let report = self.suspects.iter().find_map(|faults| faults.get(number));
+        Err(report.expect("a fault is one of its suspects'").clone().into())
     }
 
-    /// Waits for the fault so far.
-    pub fn look(&self, route: Route) -> Result<Result<()>> {
-        Ok(self.judge(&route.read(&self.numbers.place(), 2)?))
-    }
-
-    /// The fault that a copy of the two numbers tells of. One that was inherited came first.
-    fn judge(&self, numbers: &[u32]) -> Result<()> {
-        let number = match *numbers {
-            [NO_FAULT, NO_FAULT] => return Ok(()),
-            [own, NO_FAULT] => self.first_fault + own,
-            [_, inherited] => inherited,
+    /// Waits for the number of the fault so far. One that was inherited came first.
+    pub fn look(&self, route: Route) -> Result<Option<u32>> {
+        Ok(match route.read(&self.numbers.place(), 2)?[..] {
+            [NO_FAULT, NO_FAULT] => None,
+            [own, NO_FAULT] => Some(self.first_fault.wrapping_add(own)),
+            [_, inherited] => Some(inherited),
             _ => unreachable!("a status has two numbers"),
-        };
-        Err(lock(&self.ledger.reports).all[number as usize].clone().into())
+        })
+    }
+
+    /// A read that failed is tried again.
+    fn verdict(&self, route: Route) -> Result<Option<u32>> {
+        let verdict = self.verdict.get().copied().map_or_else(|| self.look(route), Ok)?;
+        Ok(*self.verdict.get_or_init(|| verdict))
+    }
+
+    /// Whether the host has seen that it holds none of `faults`.
+    fn acquits(&self, faults: &Faults) -> bool {
+        self.verdict.get().is_some_and(|verdict| verdict.and_then(|number| faults.get(number)).is_none())
     }
 }
