@@ -30,7 +30,7 @@ const SMALLEST_CLASS: usize = 256;
 /// Sizes are rounded up to one of so many between powers of two, which wastes at most an eighth.
 const CLASSES_PER_DOUBLING: usize = 8;
 /// Idle blocks may fill one part in so many of the device's memory.
-const IDLE_SHARE: usize = 8;
+pub const IDLE_SHARE: usize = 8;
 /// An upload takes a fresh block rather than wait for a kernel, until so many of its size have kernels queued.
 const UPLOADS_AHEAD: usize = 2;
 

@@ -92,7 +92,7 @@ pub struct Adapter {
     pub(super) upload_staging: Staging,
     pub(super) download_staging: Staging,
     #[cfg(test)]
-    pub(super) refusals: Mutex<Option<super::operation::Refusals>>,
+    pub(super) refusals: Mutex<Option<super::testing::Refusals>>,
 }
 
 impl Adapter {

@@ -14,6 +14,8 @@ mod queue;
 mod recorder;
 mod staging;
 mod system;
+#[cfg(test)]
+mod testing;
 mod transfer;
 
 use arraze_compiler::error::{Error, ErrorKind, Report};

@@ -51,23 +51,3 @@ impl Adapter {
         request().map_err(|status| operation.failure(status))
     }
 }
-
-/// Sees each request before the driver does, and may answer it with a status.
-#[cfg(test)]
-pub type Refusals = Box<dyn FnMut(Operation) -> Option<i32> + Send>;
-
-#[cfg(test)]
-impl Adapter {
-    /// The first device, with a context of its own that no other test shares.
-    pub fn private(is_discrete: bool) -> &'static Adapter {
-        let first = super::installed().adapters.first().expect("the tests need an OpenCL driver");
-        let mut adapter = Adapter::describe(first.device).unwrap().unwrap();
-        adapter.is_discrete = is_discrete;
-        Box::leak(Box::new(adapter))
-    }
-
-    /// Replaces its refusals.
-    pub fn refuse(&self, refusals: impl FnMut(Operation) -> Option<i32> + Send + 'static) {
-        *crate::lock(&self.refusals) = Some(Box::new(refusals));
-    }
-}
