@@ -19,6 +19,8 @@ mod explain;
 mod faults;
 mod function_files;
 mod gradients;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod growth;
 mod host_control;
 mod indexing;
 mod irregular;

@@ -1,4 +1,4 @@
-//! Buffers are reused, nothing grows without bound, and running out is an error.
+//! Buffers are reused, and running out is an error.
 
 use arraze::{ErrorKind, Result, prelude::*};
 
@@ -73,71 +73,4 @@ fn an_array_past_the_devices_memory_is_an_error_with_its_size() -> Result<()> {
         assert_eq!(outer.call(&array![1.0, 2.0])?.to_ndarray()?, array![[1.0, 2.0], [2.0, 4.0]]);
     }
     Ok(())
-}
-
-/// Each of these has a process to itself, so that its memory can be measured.
-#[cfg(target_os = "linux")]
-mod growth {
-    use super::*;
-    use crate::support::{device_name, in_child_process};
-
-    fn resident_bytes() -> u64 {
-        let status = std::fs::read_to_string("/proc/self/status").unwrap();
-        let field = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
-        1024 * field.trim_end_matches("kB").trim().parse::<u64>().unwrap()
-    }
-
-    /// Runs `round` this many times, and asserts that memory stays within `allowance` of where the first few left it.
-    fn stays_level(rounds: usize, allowance: u64, mut round: impl FnMut() -> Result<()>) -> Result<()> {
-        let stretch = rounds / 100;
-        (0..stretch).try_for_each(|_| round())?;
-        let level = resident_bytes();
-        for _ in 1..100 {
-            (0..stretch).try_for_each(|_| round())?;
-            assert!(resident_bytes() <= level + allowance, "{} bytes, from {level}", resident_bytes());
-        }
-        Ok(())
-    }
-
-    fn in_own_process(body: impl FnOnce() -> Result<()>) {
-        in_child_process(&[("ARRAZE_DEVICE", &device_name())], body).expect_success();
-    }
-
-    #[test]
-    fn calls_that_are_never_waited_for() {
-        in_own_process(|| {
-            let device = fresh_device();
-            let step = device.jit(|x: Expr1<f32>| x + 1.0);
-            let mut x = device.upload(Array1::zeros(1000))?;
-            stays_level(200_000, 4 * MIB, || step.call(&x).map(|next| x = next))?;
-            assert_eq!(x.to_ndarray()?, Array1::from_elem(1000, 200_000.0));
-            assert!(device.stats().peak_bytes <= 2 * 4096);
-            Ok(())
-        });
-    }
-
-    #[test]
-    fn owned_arguments_and_abandoned_results() {
-        in_own_process(|| {
-            let step = fresh_device().jit(|x: Expr1<f32>| x + 1.0);
-            let ones = Array1::ones(1 << 20);
-            stays_level(400, 300 * MIB, || step.call(ones.clone()).map(drop))
-        });
-    }
-
-    #[test]
-    fn functions_that_are_made_and_dropped() {
-        in_own_process(|| {
-            let (device, table) = (fresh_device(), Array1::<f32>::ones(10_000).into_shared());
-            stays_level(1000, 8 * MIB, || {
-                let table = table.clone();
-                device.jit(move |k: Expr0<f32>| k * constant(&table)).call(2.0)?.wait()
-            })
-        });
-    }
-
-    #[test]
-    fn devices_that_are_opened_and_dropped() {
-        in_own_process(|| stays_level(1000, 8 * MIB, || fresh_device().upload(Array1::<u8>::ones(100_000)).map(drop)));
-    }
 }

@@ -173,7 +173,7 @@ pub fn in_child_process(variables: &[(&str, &str)], body: impl FnOnce() -> arraz
     }
     let test = thread::current().name().expect("a test's thread has its name").to_owned();
     let mut command = Command::new(env::current_exe().unwrap());
-    command.args([&test, "--exact", "--nocapture"]).env_remove("ARRAZE_DEVICE").env(IS_CHILD, "1");
+    command.args([&test, "--exact", "--include-ignored", "--nocapture"]).env_remove("ARRAZE_DEVICE").env(IS_CHILD, "1");
     let output = command.envs(variables.iter().copied()).output().unwrap();
     assert!(String::from_utf8_lossy(&output.stdout).contains(STARTED), "the child did not run `{test}`: {output:?}");
     Child { status: output.status, stderr: String::from_utf8_lossy(&output.stderr).into_owned() }
