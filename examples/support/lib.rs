@@ -64,6 +64,11 @@ struct Stencils;
 #[doc = include_str!("../../docs/profiling.md")]
 struct Profiling;
 
+/// And that on memory.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/memory.md")]
+struct Memory;
+
 /// A failure is a message for the user.
 pub type Result<T = (), E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 

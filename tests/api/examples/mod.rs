@@ -7,6 +7,7 @@ mod learning;
 mod mandelbrot;
 mod options;
 mod pagerank;
+mod pipeline;
 mod quadrature;
 #[cfg(feature = "archives")]
 mod search;
