@@ -5,6 +5,7 @@ use std::{any::Any, fmt, marker::PhantomData, sync::Arc};
 use arraze_compiler::{
     error::{Error, Result},
     graph::{ArrayType, HostArray, Shape},
+    plan::Passing,
     trace::{Element, Expr},
     tree::{Arg, DeviceData, Flat, Leaf, Place, Tree},
     with_dtype,
@@ -15,6 +16,7 @@ use crate::{
     Device,
     device::{Backend, offline},
     engine::Resident,
+    group::Shards,
     layout::{self, Bytes},
     residency::{Replicas, can_hold},
     sizing::Padding,
@@ -120,7 +122,9 @@ pub(crate) enum Contents {
     /// OpenCL has no buffer of size zero.
     Empty,
     Resident(Resident),
-    /// What the interpreter would have computed, but for a fault.
+    /// A group's.
+    Spread(Arc<Shards>),
+    /// What the interpreter or a group would have computed, but for a fault.
     Spoiled(Error),
     Interpreted {
         array: HostArray,
@@ -156,7 +160,7 @@ impl Stored {
         Stored::new(device, ty, Contents::Interpreted { array, _held: Arc::new(held) })
     }
 
-    /// A result of the interpreter that gives `fault` to whoever reads it, as a device's would.
+    /// A result of the interpreter or a group that gives `fault` to whoever reads it, as a device's would.
     pub(crate) fn spoiled(device: &Device, ty: ArrayType, fault: Error) -> Arc<Stored> {
         Stored::new(device, ty, Contents::Spoiled(fault))
     }
@@ -168,17 +172,25 @@ impl Stored {
     /// The same array without padding, in the same buffer.
     pub(crate) fn trimmed(self: &Arc<Self>) -> Result<Arc<Stored>> {
         let Some(padding) = &self.padding else { return Ok(self.clone()) };
-        let ty = ArrayType::new(self.ty.dtype, self.shape()?);
-        let trim = || match &self.contents {
-            Contents::Interpreted { array, .. } => {
+        if let Some(trimmed) = padding.trimmed.get() {
+            return Ok(trimmed.clone());
+        }
+        let trimmed = self.first_elements(&ArrayType::new(self.ty.dtype, self.shape()?))?;
+        Ok(padding.trimmed.get_or_init(|| trimmed).clone())
+    }
+
+    /// The array of type `ty` that its first elements make.
+    pub(crate) fn first_elements(&self, ty: &ArrayType) -> Result<Arc<Stored>> {
+        Ok(match (&self.contents, self.device.as_group()) {
+            (Contents::Interpreted { array, .. }, _) => {
                 let real = with_dtype!(ty.dtype, T => {
                     HostArray::new(layout::shaped(&ty.shape, array.as_slice::<T>()[..ty.len()].to_vec()))
                 });
                 Stored::interpreted(&self.device, real)
             }
+            (Contents::Spread(shards), Some(group)) => group.trimmed(self, shards, ty)?,
             _ => Stored::in_buffer(&self.device, ty.clone(), self.resident().filter(|_| !ty.is_empty()).cloned()),
-        };
-        Ok(padding.trimmed.get_or_init(trim).clone())
+        })
     }
 
     /// If its lengths were spoiled then so was it, and it takes the fault to whoever is given it.
@@ -204,6 +216,7 @@ impl Stored {
         let ty = leaf.ty();
         match device.backend() {
             Backend::Offline => Err(offline("hold an array")),
+            Backend::Group(group) => group.upload(device, leaf),
             Backend::Interpreter => {
                 let array = to_host_array(leaf)?;
                 device.counters().uploaded_bytes.add(ty.bytes());
@@ -217,6 +230,8 @@ impl Stored {
                 };
                 let buffer = match leaf {
                     Leaf::Borrowed(array) => take(layout::row_major(&*array)?),
+                    // It may be a mapped file, which must not be copied.
+                    Leaf::Owned(array) if layout::passing(&*array) == Passing::Dense => take(layout::give(array)?.1),
                     leaf => take(Bytes::from(to_host_array(leaf)?)),
                 };
                 Ok(Stored::in_buffer(device, ty, Some(buffer?)))
@@ -242,6 +257,7 @@ impl Stored {
     pub(crate) fn wait(&self) -> Result<()> {
         match (&self.contents, self.device.engine()) {
             (Contents::Resident(array), Some(engine)) => engine.check(array),
+            (Contents::Spread(shards), _) => shards.here().try_for_each(|block| block.wait()),
             (Contents::Spoiled(fault), _) => Err(fault.clone()),
             _ => Ok(()),
         }
@@ -249,6 +265,9 @@ impl Stored {
 
     /// Waits for it and copies it to the host. `T` is the type of its elements.
     pub(crate) fn read<T: Element>(&self) -> Result<ArrayD<T>> {
+        if let (Contents::Spread(shards), Some(group)) = (&self.contents, self.device.as_group()) {
+            return group.read(shards, &self.ty);
+        }
         let array = match (&self.contents, self.device.engine()) {
             (Contents::Interpreted { array, .. }, _) => layout::copy(array.get().view())?,
             (Contents::Resident(array), Some(engine)) => {

@@ -15,13 +15,16 @@ impl Device {
     /// The most bytes that it may hold. The interpreter, whose arrays are on the host anyway, has no limit.
     ///
     /// It starts as the environment variable `ARRAZE_MEMORY_LIMIT` says, in a form such as `512MiB`, `2GB` or `50%`. If
-    /// that is not set, it is nine tenths of a GPU's memory, or all that a CPU's driver offers.
+    /// that is not set, it is nine tenths of a GPU's memory, or all that a CPU's driver offers. A group gives the least of its members'.
     pub fn memory_budget(&self) -> u64 {
-        self.engine().map_or(u64::MAX, |engine| engine.budget() as u64)
+        self.parts()
+            .map(Device::memory_budget)
+            .fold(self.engine().map_or(u64::MAX, |engine| engine.budget() as u64), u64::min)
     }
 
-    /// Sets that limit, up to the size of the device's memory, and spills what is over it to the host.
+    /// Sets that limit, for each member of a group and up to the size of the device's memory, and spills what is over it to the host.
     pub fn set_memory_budget(&self, bytes: u64) -> Result<()> {
+        self.parts().try_for_each(|member| member.set_memory_budget(bytes))?;
         self.engine().map_or(Ok(()), |engine| engine.set_budget(at_most(bytes, engine.adapter().memory_bytes)))
     }
 }

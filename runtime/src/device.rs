@@ -14,6 +14,7 @@ use crate::{
     array::{DevicePlace, Stored},
     budget,
     engine::Engine,
+    group::Group,
     opencl::Adapter,
     select::{self, Candidate},
     stats::Counters,
@@ -39,6 +40,7 @@ struct Shared {
 pub(crate) enum Backend {
     Interpreter,
     OpenCl(Box<Engine>),
+    Group(Group),
     Offline,
 }
 
@@ -54,6 +56,8 @@ pub enum DeviceKind {
     Gpu,
     /// Any other OpenCL device.
     Accelerator,
+    /// Several devices as one: see [`Device::group`].
+    Group,
 }
 
 impl DeviceKind {
@@ -63,6 +67,7 @@ impl DeviceKind {
             DeviceKind::Cpu => "cpu",
             DeviceKind::Gpu => "gpu",
             DeviceKind::Accelerator => "accelerator",
+            DeviceKind::Group => "group",
         }
     }
 }
@@ -77,15 +82,15 @@ impl Device {
 
     /// Opens `auto`, `host`, `cpu`, `gpu` or `accelerator`; `gpu:1` is the second GPU.
     ///
-    /// A device that is absent is an error that lists those that are there.
+    /// A list such as `gpu:0,gpu:1` or `cpu,gpu` opens a [group](Device::group), and `gpu=9,cpu=1` one with these
+    /// weights. `all` is the group of every OpenCL device. A device that is absent is an error that lists those that are there.
     pub fn open(name: &str) -> Result<Device> {
-        select::by_name(name)?.map_or_else(|| Ok(Device::host()), Device::start)
+        select::open(name)
     }
 
     /// Opens the devices of this machine: GPUs, then accelerators, then CPUs, then `host`.
     pub fn all() -> Result<Vec<Device>> {
-        let each_once = select::candidates().filter(|device| device.adapter.kinds[0] == device.kind);
-        each_once.map(Device::start).chain([Ok(Device::host())]).collect()
+        select::each_once().map(Device::start).chain([Ok(Device::host())]).collect()
     }
 
     /// The interpreter, which needs no driver.
@@ -108,7 +113,7 @@ impl Device {
         Device(Arc::new(Shared { address, name, kind, machine, backend: Backend::Offline, counters: Arc::default() }))
     }
 
-    fn start(candidate: Candidate) -> Result<Device> {
+    pub(crate) fn start(candidate: Candidate) -> Result<Device> {
         Device::on(candidate.adapter, candidate.kind, candidate.address())
     }
 
@@ -122,6 +127,19 @@ impl Device {
             backend: Backend::OpenCl(Box::new(Engine::new(adapter, counters.clone(), budget::initial(adapter)?)?)),
             counters,
         })))
+    }
+
+    /// The device that a group stands behind. It is compiled for as its first member in this process is.
+    pub(crate) fn of_group(address: String, name: String, kind: DeviceKind, group: Group) -> Device {
+        let machine = group.devices().next().expect("a group has a member in each process").0.machine.clone();
+        Device(Arc::new(Shared {
+            address,
+            name,
+            kind,
+            machine,
+            backend: Backend::Group(group),
+            counters: Arc::default(),
+        }))
     }
 
     /// This CPU as `parts` devices that share no core. An error if it has fewer cores or cannot be divided.
@@ -150,12 +168,16 @@ impl Device {
         self.0.kind
     }
 
-    /// Its cores or multiprocessors. The interpreter uses one.
+    /// Its cores or multiprocessors. The interpreter uses one, and a group has all its members'.
     pub fn compute_units(&self) -> usize {
-        if self.kind() == DeviceKind::Host { 1 } else { self.0.machine.compute_units }
+        match self.backend() {
+            Backend::Interpreter => 1,
+            Backend::Group(group) => group.devices().map(Device::compute_units).sum(),
+            _ => self.0.machine.compute_units,
+        }
     }
 
-    /// What functions are compiled for. The interpreter explains them as for [`Target::cpu`].
+    /// What functions are compiled for; of a group, its first member's. The interpreter explains them as for [`Target::cpu`].
     pub fn target(&self) -> Target {
         self.0.machine.clone().into()
     }
@@ -178,16 +200,18 @@ impl Device {
 
     /// Waits until all that was enqueued is done. Faults stay with the arrays that they spoil.
     pub fn wait(&self) -> Result<()> {
+        self.parts().try_for_each(Device::wait)?;
         self.engine().map_or(Ok(()), Engine::wait)
     }
 
-    /// Its counters, without waiting.
+    /// Its counters, without waiting. A group adds its members'.
     pub fn stats(&self) -> Stats {
-        self.0.counters.read()
+        self.parts().map(Device::stats).fold(self.0.counters.read(), Stats::plus)
     }
 
-    /// Sets the counters to zero, and the peak to what is held now.
+    /// Sets the counters, its members' too, to zero, and the peak to what is held now.
     pub fn reset_stats(&self) {
+        self.parts().for_each(Device::reset_stats);
         self.0.counters.reset();
     }
 
@@ -197,6 +221,19 @@ impl Device {
 
     pub(crate) fn engine(&self) -> Option<&Engine> {
         if let Backend::OpenCl(engine) = self.backend() { Some(engine) } else { None }
+    }
+
+    pub(crate) fn as_group(&self) -> Option<&Group> {
+        if let Backend::Group(group) = self.backend() { Some(group) } else { None }
+    }
+
+    /// The members of a group that are in this process, each once. Any other device has none.
+    pub(crate) fn parts(&self) -> impl Iterator<Item = &Device> {
+        self.as_group().into_iter().flat_map(Group::devices)
+    }
+
+    pub(crate) fn address(&self) -> &str {
+        &self.0.address
     }
 
     pub(crate) fn counters(&self) -> &Arc<Counters> {

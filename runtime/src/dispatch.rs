@@ -8,6 +8,8 @@ use arraze_compiler::{
     interpret::interpret,
     pipeline::{self, Optimised},
     plan::Passing,
+    split::split,
+    staged::Layout,
     target::{Machine, Rewriting},
     trace::{Sizing, Traced},
     transform::with_blame,
@@ -22,6 +24,7 @@ use crate::{
     cache::Cache,
     device::{Backend, offline},
     engine::{Engine, Executable, Input, Settings},
+    group::{Divided, Group, layout_of},
     layout::{self, Bytes},
     lock,
     sizing::{self, Results},
@@ -40,7 +43,10 @@ pub struct Dispatcher {
     pub level: Rewriting,
     /// Whether each version has a last result that tells where a NaN or an infinity came from.
     pub finite_check: bool,
+    /// Whether its graphs come rewritten, as the tasks of a group do.
+    is_rewritten: bool,
     interpreted: Versions<Graph>,
+    divided: Versions<Divided>,
     executables: Versions<Executable>,
     /// The literals of the first version. Any other that a later one has depends on the arguments.
     first_literals: OnceLock<FxHashSet<Scalar>>,
@@ -55,6 +61,8 @@ struct Key {
     types: SmallVec<[ArrayType; 6]>,
     /// Empty for the interpreter, which is given row-major arrays.
     passing: SmallVec<[Passing; 6]>,
+    /// Empty but for a group.
+    layouts: Vec<Layout>,
     capacities: Vec<usize>,
     /// If set, the version computes only the result of this number.
     only: Option<usize>,
@@ -63,7 +71,7 @@ struct Key {
 impl Key {
     fn new(structure: Structure, leaves: &[Leaf]) -> Key {
         let types = leaves.iter().map(Leaf::ty).collect();
-        Key { structure, types, passing: SmallVec::new(), capacities: Vec::new(), only: None }
+        Key { structure, types, passing: SmallVec::new(), layouts: Vec::new(), capacities: Vec::new(), only: None }
     }
 }
 
@@ -101,17 +109,23 @@ impl<Code> Versions<Code> {
 impl Dispatcher {
     /// One with no version yet.
     pub fn new(device: Device, machine: Machine, level: Rewriting, finite_check: bool) -> Arc<Dispatcher> {
-        let (interpreted, executables) = (Versions::new(), Versions::new());
-        Arc::new(Dispatcher {
+        Arc::new(Dispatcher { finite_check, is_rewritten: false, ..Dispatcher::for_rewritten(device, machine, level) })
+    }
+
+    /// One for graphs that have been rewritten at `level` already.
+    pub fn for_rewritten(device: Device, machine: Machine, level: Rewriting) -> Dispatcher {
+        Dispatcher {
             device,
             machine,
             level,
-            finite_check,
-            interpreted,
-            executables,
+            finite_check: false,
+            is_rewritten: true,
+            interpreted: Versions::new(),
+            divided: Versions::new(),
+            executables: Versions::new(),
             first_literals: OnceLock::new(),
             capacities: Mutex::default(),
-        })
+        }
     }
 
     /// See [`Jit::call`](crate::Jit::call).
@@ -119,6 +133,7 @@ impl Dispatcher {
         match self.device.backend() {
             Backend::OpenCl(engine) => self.enqueue(engine, arguments, trace),
             Backend::Interpreter => self.interpret(arguments, trace),
+            Backend::Group(group) => self.divide(group, arguments, trace),
             Backend::Offline => Err(offline("run a function")),
         }
     }
@@ -130,7 +145,11 @@ impl Dispatcher {
         let traced = trace(&arguments.structure, &types, &self.capacities())?.graph;
         let optimised = self.optimise(&traced)?;
         let plan = pipeline::compile(&optimised, &passing, &self.machine)?;
-        Ok(Explanation::new(traced.pruned(), optimised, plan))
+        let staged = self
+            .device
+            .as_group()
+            .map(|group| split(&optimised.graph, &self.layouts(group, &arguments.leaves), &group.team));
+        Ok(Explanation::new(traced.pruned(), optimised, plan).with_stages(staged))
     }
 
     /// The capacities of the latest call.
@@ -139,6 +158,9 @@ impl Dispatcher {
     }
 
     fn optimise(&self, traced: &Graph) -> Result<Optimised> {
+        if self.is_rewritten {
+            return Ok(Optimised { graph: traced.clone(), level: self.level, rules: Vec::new() });
+        }
         let optimised = pipeline::optimise(traced, self.level)?;
         Ok(if self.finite_check { Optimised { graph: with_blame(&optimised.graph), ..optimised } } else { optimised })
     }
@@ -169,6 +191,23 @@ impl Dispatcher {
             }
             Ok((results, version))
         })
+    }
+
+    fn divide(&self, group: &Group, arguments: Flat<Leaf>, trace: &Tracer) -> Result<Flat<Arc<Stored>>> {
+        let key =
+            Key { layouts: self.layouts(group, &arguments.leaves), ..Key::new(arguments.structure, &arguments.leaves) };
+        let compile = |key: &Key, graph: &Graph| {
+            let machine = Some(self.machine.clone()).filter(|machine| *machine != self.device.target().into());
+            Ok(Divided::new(group, &self.optimise(graph)?.graph, &key.layouts, self.level, machine))
+        };
+        self.with_right_capacities(key, &mut |key| {
+            let version = self.divided.get(key, trace, &compile)?;
+            Ok((version.code.run(&self.device, group, &arguments.leaves)?, version))
+        })
+    }
+
+    fn layouts(&self, group: &Group, arguments: &[Leaf]) -> Vec<Layout> {
+        arguments.iter().map(|leaf| layout_of(leaf, &self.device, group)).collect()
     }
 
     /// Runs the function, and again for as long as it turns out to have been traced with the wrong capacities.

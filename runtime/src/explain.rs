@@ -8,6 +8,7 @@ use arraze_compiler::{
     graph::{Graph, UserKernel},
     pipeline::Optimised,
     plan::{Action, Argument, BufferId, Launch, Origin, Plan, Procedure, Program, Step},
+    staged::Staged,
 };
 use rustc_hash::FxHashSet;
 
@@ -21,6 +22,7 @@ pub struct Explanation {
     optimised: Optimised,
     plan: Plan,
     kernels: Vec<KernelInfo>,
+    staged: Option<Staged>,
 }
 
 /// One kernel of a function.
@@ -58,7 +60,12 @@ impl Explanation {
                 }
             }
         }
-        Explanation { traced, optimised, kernels, plan }
+        Explanation { traced, optimised, kernels, plan, staged: None }
+    }
+
+    /// Adds how a group shares the work.
+    pub(crate) fn with_stages(self, staged: Option<Staged>) -> Explanation {
+        Explanation { staged, ..self }
     }
 
     /// The kernels in the order of their first launch, each once; then the user's own.
@@ -75,6 +82,11 @@ impl Explanation {
     /// The most bytes that the plan holds at once, arguments and results included.
     pub fn peak_bytes(&self) -> u64 {
         self.plan.peak_bytes
+    }
+
+    /// The bytes that the members of a group send each other in one call. A loop of unknown length counts one step.
+    pub fn exchanged_bytes(&self) -> u64 {
+        self.staged.as_ref().map_or(0, Staged::exchanged_bytes)
     }
 
     /// The text of a `.cl` file with all the generated kernels, each under the lines that it computes.
@@ -176,6 +188,10 @@ impl Display for Explanation {
         writeln!(f, "\n== Rules ({:?})", self.optimised.level)?;
         self.write_rules(f)?;
         writeln!(f, "\n== As rewritten\n{}", self.optimised.graph)?;
+        if let Some(staged) = &self.staged {
+            writeln!(f, "\n== Stages, which exchange {} bytes\n{staged}", self.exchanged_bytes())?;
+            writeln!(f, "What follows is the function unsplit. A member's kernels are like these, for its own rows.")?;
+        }
         write!(f, "\n== Kernels\n{}", self.to_opencl())?;
         writeln!(f, "\n== Plan, which holds at most {} bytes", self.plan.peak_bytes)?;
         self.write_procedure(f, &self.plan.main, 0)

@@ -20,12 +20,14 @@
 mod array;
 mod budget;
 mod cache;
+mod compiled;
 mod debug;
 mod device;
 mod dispatch;
 mod download;
 mod engine;
 mod explain;
+mod group;
 pub mod io;
 mod jit;
 mod layout;

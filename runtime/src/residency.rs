@@ -25,10 +25,7 @@ impl<T: Element, D: Dimension> DeviceArray<T, D> {
     #[track_caller]
     pub fn prefetch(&self, device: &Device) -> Result<()> {
         let site = Site::caller();
-        let prefetch = || {
-            let there = self.stored().trimmed()?.on(device)?;
-            device.engine().zip(there.resident()).map_or(Ok(()), |(engine, array)| engine.restore(array))
-        };
+        let prefetch = || self.stored().trimmed()?.on(device)?.restore();
         prefetch().map_err(|error| error.or_at(site))
     }
 }
@@ -75,11 +72,26 @@ impl Replicas {
 impl Stored {
     /// See [`DeviceArray::is_on`].
     pub(crate) fn is_on(&self, device: &Device) -> bool {
-        let is_whole = |contents: &Contents| contents.resident().is_none_or(Resident::is_on_device);
+        let is_whole = |contents: &Contents| match contents {
+            Contents::Spread(shards) => shards.here().all(|block| block.is_on(&block.device)),
+            _ => contents.resident().is_none_or(Resident::is_on_device),
+        };
         match &self.padding {
+            _ if matches!(&self.contents, Contents::Spread(shards) if shards.copy_on(device).is_some()) => {
+                is_whole(&self.contents)
+            }
             _ if self.device == *device => is_whole(&self.contents),
             Some(padding) => padding.trimmed.get().is_some_and(|trimmed| trimmed.is_on(device)),
             None => self.replicas.get(device).as_ref().is_some_and(is_whole),
+        }
+    }
+
+    /// Starts bringing back whatever of it has spilled.
+    fn restore(&self) -> Result<()> {
+        match (&self.contents, self.device.engine()) {
+            (Contents::Spread(shards), _) => shards.here().try_for_each(|block| block.restore()),
+            (Contents::Resident(array), Some(engine)) => engine.restore(array),
+            _ => Ok(()),
         }
     }
 
@@ -87,6 +99,11 @@ impl Stored {
     pub(crate) fn on(self: Arc<Self>, device: &Device) -> Result<Arc<Stored>> {
         if self.device == *device {
             return Ok(self);
+        }
+        if let Contents::Spread(shards) = &self.contents
+            && let Some(whole) = shards.copy_on(device)
+        {
+            return Ok(whole.clone());
         }
         if let Some(contents) = self.replicas.get(device) {
             return Ok(Stored::new(device, self.ty.clone(), contents));

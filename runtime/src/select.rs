@@ -1,11 +1,11 @@
-//! The names of devices: `gpu`, `cpu:1`, `host`, `auto`.
+//! The names of devices: `gpu`, `cpu:1`, `host`, `auto`, `gpu:0,gpu:1`, `all`.
 
 use std::{env, fmt::Write};
 
 use arraze_compiler::error::{Error, ErrorKind, Report, Result};
 
 use crate::{
-    DeviceKind,
+    Device, DeviceKind,
     opencl::{Adapter, installed},
 };
 
@@ -40,29 +40,56 @@ pub fn candidates() -> impl Iterator<Item = Candidate> {
     })
 }
 
-/// The device that `name` stands for, or `None` for the interpreter.
-pub fn by_name(name: &str) -> Result<Option<Candidate>> {
-    match name {
-        "auto" => from_environment(),
-        _ => find(name).ok_or_else(|| absent(&format!("there is no device `{name}`"))),
-    }
+/// Every physical device, under the first name that it answers to.
+pub fn each_once() -> impl Iterator<Item = Candidate> {
+    candidates().filter(|device| device.adapter.kinds[0] == device.kind)
 }
 
-fn from_environment() -> Result<Option<Candidate>> {
+/// Opens the device that `name` stands for.
+pub fn open(name: &str) -> Result<Device> {
+    if name != "auto" {
+        return named(name, "");
+    }
     match &*env::var_os(VARIABLE).unwrap_or_default().to_string_lossy() {
-        "" | "auto" => Ok(candidates().next().or_else(|| {
-            warn_of_interpreter();
-            None
-        })),
-        name => find(name).ok_or_else(|| absent(&format!("there is no device `{name}`, which {VARIABLE} names"))),
+        "" | "auto" => candidates().next().map_or_else(|| Ok(fallback()), Device::start),
+        name => named(name, &format!(", which {VARIABLE} names")),
     }
 }
 
-fn find(name: &str) -> Option<Option<Candidate>> {
-    if name == DeviceKind::Host.name() {
-        return Some(None);
+/// An error tells of the `origin` of the name.
+fn named(name: &str, origin: &str) -> Result<Device> {
+    match name {
+        "all" if candidates().next().is_none() => Device::group([fallback()]),
+        "all" => Device::group(each_once().map(Device::start).collect::<Result<Vec<_>>>()?),
+        _ if name.contains([',', '=']) => group(name, origin),
+        _ => single(name, origin),
     }
-    candidates().find(|device| name == device.address() || name == device.kind.name()).map(Some)
+}
+
+fn single(name: &str, origin: &str) -> Result<Device> {
+    if name == DeviceKind::Host.name() {
+        return Ok(Device::host());
+    }
+    let found = candidates().find(|device| name == device.address() || name == device.kind.name());
+    Device::start(found.ok_or_else(|| absent(&format!("there is no device `{name}`{origin}")))?)
+}
+
+/// `gpu,cpu`, or `gpu=9,cpu=1`.
+fn group(list: &str, origin: &str) -> Result<Device> {
+    let entries = list.split(',').map(|entry| entry.split_once('=').unwrap_or((entry, "")));
+    let origin = format!(" for the group `{list}`{origin}");
+    let group =
+        Device::group(entries.clone().map(|(name, _)| single(name.trim(), &origin)).collect::<Result<Vec<_>>>()?)?;
+    if !list.contains('=') {
+        return Ok(group);
+    }
+    let weights = entries.map(|(name, weight)| {
+        weight.trim().parse().map_err(|_| {
+            Report::new(ErrorKind::Device, format!("`{name}` has no number as its weight{origin}"))
+                .with_note("give every member a weight, as in `gpu=9,cpu=1`, or none")
+        })
+    });
+    group.with_weights(&weights.collect::<Result<Vec<f64>, _>>()?)
 }
 
 fn absent(headline: &str) -> Error {
@@ -74,7 +101,8 @@ fn absent(headline: &str) -> Error {
     Report::new(ErrorKind::Device, message + &advice()).into()
 }
 
-fn warn_of_interpreter() {
+/// The interpreter, with a warning the first time.
+fn fallback() -> Device {
     static WARNED: std::sync::Once = std::sync::Once::new();
     WARNED.call_once(|| {
         eprintln!(
@@ -83,6 +111,7 @@ fn warn_of_interpreter() {
             advice()
         );
     });
+    Device::host()
 }
 
 fn advice() -> String {

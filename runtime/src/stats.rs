@@ -19,10 +19,28 @@ pub struct Stats {
     pub downloaded_bytes: u64,
     /// Bytes moved to the host to keep within the budget.
     pub spilled_bytes: u64,
+    /// Bytes that the members of a group in this process sent to other members.
+    pub exchanged_bytes: u64,
     /// Programs built from source by the driver; one found in a cache does not count.
     pub builds: u64,
     /// Kernels launched.
     pub launches: u64,
+}
+
+impl Stats {
+    /// The counts of two devices together.
+    pub(crate) fn plus(self, other: Stats) -> Stats {
+        Stats {
+            live_bytes: self.live_bytes + other.live_bytes,
+            peak_bytes: self.peak_bytes + other.peak_bytes,
+            uploaded_bytes: self.uploaded_bytes + other.uploaded_bytes,
+            downloaded_bytes: self.downloaded_bytes + other.downloaded_bytes,
+            spilled_bytes: self.spilled_bytes + other.spilled_bytes,
+            exchanged_bytes: self.exchanged_bytes + other.exchanged_bytes,
+            builds: self.builds + other.builds,
+            launches: self.launches + other.launches,
+        }
+    }
 }
 
 /// A number that any thread may add to.
@@ -48,6 +66,7 @@ pub struct Counters {
     pub uploaded_bytes: Counter,
     pub downloaded_bytes: Counter,
     pub spilled_bytes: Counter,
+    pub exchanged_bytes: Counter,
     pub builds: Counter,
     pub launches: Counter,
 }
@@ -68,6 +87,7 @@ impl Counters {
             uploaded_bytes: self.uploaded_bytes.get(),
             downloaded_bytes: self.downloaded_bytes.get(),
             spilled_bytes: self.spilled_bytes.get(),
+            exchanged_bytes: self.exchanged_bytes.get(),
             builds: self.builds.get(),
             launches: self.launches.get(),
         }
@@ -76,8 +96,14 @@ impl Counters {
     /// Starts again from what is held now.
     pub fn reset(&self) {
         self.peak_bytes.0.store(self.live_bytes.get(), Relaxed);
-        for counter in [&self.uploaded_bytes, &self.downloaded_bytes, &self.spilled_bytes, &self.builds, &self.launches]
-        {
+        for counter in [
+            &self.uploaded_bytes,
+            &self.downloaded_bytes,
+            &self.spilled_bytes,
+            &self.exchanged_bytes,
+            &self.builds,
+            &self.launches,
+        ] {
             counter.0.store(0, Relaxed);
         }
     }

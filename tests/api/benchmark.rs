@@ -26,14 +26,26 @@ use self::{
 };
 use crate::support::backends;
 
+/// Runs each workload on small inputs, and compares the results with its reference.
+///
+/// It gives the names of those for which some member of the device launched no kernel.
+pub fn check_workloads(device: &Device, target: Option<Target>) -> Vec<&'static str> {
+    let mut unshared = Vec::new();
+    for workload in suite::all() {
+        let mut harness = Harness::new(device, target.clone(), Mode::Check);
+        let outcome = (workload.run)(&mut harness, workload.size(Size::Small));
+        outcome.unwrap_or_else(|error| panic!("{} on {device} for {target:?}: {error}", workload.name));
+        if device.members().iter().any(|member| member.stats().launches == 0) {
+            unshared.push(workload.name);
+        }
+    }
+    unshared
+}
+
 #[test]
 fn every_workload_matches_its_reference() {
-    for workload in suite::all() {
-        for backend in backends() {
-            let mut harness = Harness::new(&backend.device, Some(backend.target.clone()), Mode::Check);
-            let outcome = (workload.run)(&mut harness, workload.size(Size::Small));
-            outcome.unwrap_or_else(|error| panic!("{} under {backend}: {error}", workload.name));
-        }
+    for backend in backends() {
+        check_workloads(&backend.device, Some(backend.target));
     }
 }
 

@@ -27,7 +27,7 @@ fn all_lists_the_best_first_and_each_opens_by_the_name_that_it_shows() -> Result
 
 #[test]
 fn an_absent_device_is_an_error_that_lists_those_that_are_there() {
-    for name in ["gpu:99", "tpu", "", "cpu:", "cpu:-1", "host:1", "cpu,host"] {
+    for name in ["gpu:99", "tpu", "", "cpu:", "cpu:-1", "host:1", "cpu,,host", "cpu,tpu"] {
         let error = Device::open(name).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Device);
         for part in [&format!("`{name}`"), device().name(), "host", "install"] {

@@ -19,6 +19,7 @@ mod explain;
 mod faults;
 mod function_files;
 mod gradients;
+mod groups;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod growth;
 mod host_control;

@@ -96,6 +96,11 @@ pub struct Adapter {
 }
 
 impl Adapter {
+    /// The highest clock that it states.
+    pub fn clock_mhz(&self) -> Option<u32> {
+        self.device.max_clock_frequency().ok().filter(|&clock| clock > 0)
+    }
+
     pub(super) fn describe(device: Device) -> Result<Option<Adapter>, ClError> {
         if !device.available()? || !device.compiler_available()? {
             return Ok(None);

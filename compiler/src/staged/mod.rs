@@ -3,6 +3,8 @@
 //! There is one kind of exchange: a member sends a block, or some rows of it, to another. A halo, a carry, the partial
 //! results of a sum and an array that is collected differ only in which rows go where.
 
+mod print;
+
 use std::{ops::Range, sync::Arc};
 
 use crate::graph::{self, ArrayType, Builder, Graph, Id, Site};
