@@ -2,6 +2,7 @@
 
 mod render;
 mod source;
+mod wire;
 
 use std::{fmt, sync::Arc};
 

@@ -193,6 +193,7 @@ impl Field for HostArray {
 impl Field for Site {
     fn write(&self, writer: &mut Writer) -> Result<()> {
         let define = |writer: &mut Writer| {
+            self.note_sent();
             writer.text(self.file());
             self.line().write(writer)?;
             self.column().write(writer)?;

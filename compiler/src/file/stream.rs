@@ -212,6 +212,26 @@ impl<T: Field> Field for Option<T> {
     }
 }
 
+impl Field for () {
+    fn write(&self, _: &mut Writer) -> Result<()> {
+        Ok(())
+    }
+
+    fn read(_: &mut Reader) -> Result<Self> {
+        Ok(())
+    }
+}
+
+impl<A: Field, B: Field> Field for (A, B) {
+    fn write(&self, writer: &mut Writer) -> Result<()> {
+        self.0.write(writer).and_then(|()| self.1.write(writer))
+    }
+
+    fn read(reader: &mut Reader) -> Result<Self> {
+        Ok((reader.get()?, reader.get()?))
+    }
+}
+
 macro_rules! texts {
     ($($type:ty),*) => {$(
         impl Field for $type {

@@ -2,7 +2,7 @@
 
 use std::{
     borrow::Borrow,
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     fmt,
     panic::Location,
     sync::{Mutex, PoisonError},
@@ -21,6 +21,9 @@ enum Origin {
 
 type Place = (&'static str, u32, u32);
 
+/// The places of this program that other processes have been told of.
+static SENT: Mutex<BTreeMap<Place, &Location>> = Mutex::new(BTreeMap::new());
+
 impl Site {
     /// The nearest caller that is not marked `#[track_caller]`.
     #[track_caller]
@@ -37,6 +40,19 @@ impl Site {
     /// Whether it is in this program. Another's `src/main.rs` is not the one that can be read here.
     pub fn is_here(self) -> bool {
         matches!(self.0, Origin::Here(..))
+    }
+
+    /// Notes that it goes to another process, so that [`Site::returned`] knows it again.
+    pub fn note_sent(self) {
+        if let Origin::Here(location, _) = self.0 {
+            SENT.lock().unwrap_or_else(PoisonError::into_inner).insert(self.place(), location);
+        }
+    }
+
+    /// A site that another process names, as one of this program if this program has sent it.
+    pub fn returned(self) -> Site {
+        let sent = SENT.lock().unwrap_or_else(PoisonError::into_inner).get(&self.place()).copied();
+        sent.map_or(self, |location| Site(Origin::Here(location, self.is_derivative())))
     }
 
     /// Its file, as cargo named it.
