@@ -14,9 +14,11 @@ use ndarray::{Array, ArrayD, Dimension, Ix0};
 
 use crate::{
     Device,
+    cluster::hadoop::filed,
     device::{Backend, offline},
     engine::Resident,
     group::Shards,
+    io::shards::Mosaic,
     layout::{self, Bytes},
     residency::{Replicas, can_hold},
     sizing::Padding,
@@ -124,6 +126,8 @@ pub(crate) enum Contents {
     Resident(Resident),
     /// A group's.
     Spread(Arc<Shards>),
+    /// Hadoop's.
+    Filed(Arc<Mosaic>),
     /// What the interpreter or a group would have computed, but for a fault.
     Spoiled(Error),
     Interpreted {
@@ -188,6 +192,7 @@ impl Stored {
                 });
                 Stored::interpreted(&self.device, real)
             }
+            (Contents::Filed(array), _) => filed(&self.device, array.first_elements(ty)?),
             (Contents::Spread(shards), Some(group)) => group.trimmed(self, shards, ty)?,
             _ => Stored::in_buffer(&self.device, ty.clone(), self.resident().filter(|_| !ty.is_empty()).cloned()),
         })
@@ -217,6 +222,7 @@ impl Stored {
         match device.backend() {
             Backend::Offline => Err(offline("hold an array")),
             Backend::Group(group) => group.upload(device, leaf),
+            Backend::Hadoop(driver) => driver.upload(device, leaf),
             Backend::Interpreter => {
                 let array = to_host_array(leaf)?;
                 device.counters().uploaded_bytes.add(ty.bytes());
@@ -242,6 +248,11 @@ impl Stored {
     /// Its buffer, if it has one.
     pub(crate) fn resident(&self) -> Option<&Resident> {
         self.contents.resident()
+    }
+
+    /// Where its elements lie, if it is Hadoop's.
+    pub(crate) fn mosaic(&self) -> Option<&Mosaic> {
+        if let Contents::Filed(array) = &self.contents { Some(array) } else { None }
     }
 
     /// Its elements, which the interpreter holds.
@@ -270,6 +281,7 @@ impl Stored {
         }
         let array = match (&self.contents, self.device.engine()) {
             (Contents::Interpreted { array, .. }, _) => layout::copy(array.get().view())?,
+            (Contents::Filed(array), _) => layout::copy(array.read()?.get().view())?,
             (Contents::Resident(array), Some(engine)) => {
                 layout::shaped(&self.ty.shape, engine.read(array, self.ty.len())?)
             }

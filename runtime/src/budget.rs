@@ -45,6 +45,17 @@ pub fn initial(adapter: &Adapter) -> Result<usize> {
     Ok(at_most(bytes.ok_or_else(report)?, memory))
 }
 
+/// The size that an environment variable names, if it is set.
+pub fn size_setting(variable: &str) -> Result<Option<usize>> {
+    let Some(text) = env::var_os(variable).filter(|text| !text.is_empty()) else { return Ok(None) };
+    let text = text.to_string_lossy();
+    let report = || {
+        Report::new(ErrorKind::Device, format!("{variable} is `{text}`, which is not a size"))
+            .with_note("write a number of bytes, or a form such as `64KiB`")
+    };
+    Ok(Some(at_most(parse_size(&text).ok_or_else(report)?, usize::MAX)))
+}
+
 /// The bytes that a text such as `4096`, `256MiB` or `1.5 GB` stands for. `M` alone is `MiB`, and case is ignored.
 pub fn parse_size(text: &str) -> Option<u64> {
     let text = text.trim().to_ascii_lowercase();

@@ -13,6 +13,7 @@ use crate::{
     Jit, OnDevice, Stats,
     array::{DevicePlace, Stored},
     budget,
+    cluster::hadoop::Driver,
     engine::Engine,
     group::Group,
     opencl::Adapter,
@@ -41,6 +42,7 @@ pub(crate) enum Backend {
     Interpreter,
     OpenCl(Box<Engine>),
     Group(Group),
+    Hadoop(Driver),
     Offline,
 }
 
@@ -58,6 +60,8 @@ pub enum DeviceKind {
     Accelerator,
     /// Several devices as one: see [`Device::group`].
     Group,
+    /// The ranks of an MPI job, or Hadoop's tasks.
+    Cluster,
 }
 
 impl DeviceKind {
@@ -68,6 +72,7 @@ impl DeviceKind {
             DeviceKind::Gpu => "gpu",
             DeviceKind::Accelerator => "accelerator",
             DeviceKind::Group => "group",
+            DeviceKind::Cluster => "cluster",
         }
     }
 }
@@ -84,6 +89,9 @@ impl Device {
     ///
     /// A list such as `gpu:0,gpu:1` or `cpu,gpu` opens a [group](Device::group), and `gpu=9,cpu=1` one with these
     /// weights. `all` is the group of every OpenCL device. A device that is absent is an error that lists those that are there.
+    ///
+    /// `mpi` is the ranks of the job that `mpirun` started, and `hadoop` the cluster of the `hadoop` command. Each node
+    /// uses its best device, or the kind after a colon, as in `mpi:cpu`.
     pub fn open(name: &str) -> Result<Device> {
         select::open(name)
     }
@@ -140,6 +148,13 @@ impl Device {
             backend: Backend::Group(group),
             counters: Arc::default(),
         }))
+    }
+
+    /// The device that a driver of Hadoop's jobs stands behind. It is compiled for as the driver's own is.
+    pub(crate) fn of_hadoop(address: String, driver: Driver) -> Device {
+        let (name, machine) = (format!("driven from {}", driver.local), driver.local.0.machine.clone());
+        let (kind, backend) = (DeviceKind::Cluster, Backend::Hadoop(driver));
+        Device(Arc::new(Shared { address, name, kind, machine, backend, counters: Arc::default() }))
     }
 
     /// This CPU as `parts` devices that share no core. An error if it has fewer cores or cannot be divided.
@@ -227,9 +242,10 @@ impl Device {
         if let Backend::Group(group) = self.backend() { Some(group) } else { None }
     }
 
-    /// The members of a group that are in this process, each once. Any other device has none.
+    /// The members of a group that are in this process, each once, or the device of Hadoop's driver.
     pub(crate) fn parts(&self) -> impl Iterator<Item = &Device> {
-        self.as_group().into_iter().flat_map(Group::devices)
+        let local = if let Backend::Hadoop(driver) = self.backend() { Some(&driver.local) } else { None };
+        self.as_group().into_iter().flat_map(Group::devices).chain(local)
     }
 
     pub(crate) fn address(&self) -> &str {

@@ -22,6 +22,7 @@ use crate::{
     Device, Explanation,
     array::Stored,
     cache::Cache,
+    cluster::hadoop::{Driver, Submitted},
     device::{Backend, offline},
     engine::{Engine, Executable, Input, Settings},
     group::{Divided, Group, layout_of},
@@ -47,6 +48,7 @@ pub struct Dispatcher {
     is_rewritten: bool,
     interpreted: Versions<Graph>,
     divided: Versions<Divided>,
+    submitted: Versions<Submitted>,
     executables: Versions<Executable>,
     /// The literals of the first version. Any other that a later one has depends on the arguments.
     first_literals: OnceLock<FxHashSet<Scalar>>,
@@ -61,7 +63,7 @@ struct Key {
     types: SmallVec<[ArrayType; 6]>,
     /// Empty for the interpreter, which is given row-major arrays.
     passing: SmallVec<[Passing; 6]>,
-    /// Empty but for a group.
+    /// Empty but for a group or a cluster.
     layouts: Vec<Layout>,
     capacities: Vec<usize>,
     /// If set, the version computes only the result of this number.
@@ -122,6 +124,7 @@ impl Dispatcher {
             is_rewritten: true,
             interpreted: Versions::new(),
             divided: Versions::new(),
+            submitted: Versions::new(),
             executables: Versions::new(),
             first_literals: OnceLock::new(),
             capacities: Mutex::default(),
@@ -134,6 +137,7 @@ impl Dispatcher {
             Backend::OpenCl(engine) => self.enqueue(engine, arguments, trace),
             Backend::Interpreter => self.interpret(arguments, trace),
             Backend::Group(group) => self.divide(group, arguments, trace),
+            Backend::Hadoop(driver) => self.submit(driver, arguments, trace),
             Backend::Offline => Err(offline("run a function")),
         }
     }
@@ -145,10 +149,13 @@ impl Dispatcher {
         let traced = trace(&arguments.structure, &types, &self.capacities())?.graph;
         let optimised = self.optimise(&traced)?;
         let plan = pipeline::compile(&optimised, &passing, &self.machine)?;
-        let staged = self
-            .device
-            .as_group()
-            .map(|group| split(&optimised.graph, &self.layouts(group, &arguments.leaves), &group.team));
+        let staged = match self.device.backend() {
+            Backend::Group(group) => {
+                Some(split(&optimised.graph, &self.layouts(group, &arguments.leaves), &group.team))
+            }
+            Backend::Hadoop(driver) => Some(driver.stages(&optimised.graph, &driver.layouts(&arguments.leaves))),
+            _ => None,
+        };
         Ok(Explanation::new(traced.pruned(), optimised, plan).with_stages(staged))
     }
 
@@ -203,6 +210,18 @@ impl Dispatcher {
         self.with_right_capacities(key, &mut |key| {
             let version = self.divided.get(key, trace, &compile)?;
             Ok((version.code.run(&self.device, group, &arguments.leaves)?, version))
+        })
+    }
+
+    fn submit(&self, driver: &Driver, arguments: Flat<Leaf>, trace: &Tracer) -> Result<Flat<Arc<Stored>>> {
+        let key =
+            Key { layouts: driver.layouts(&arguments.leaves), ..Key::new(arguments.structure, &arguments.leaves) };
+        let compile = |key: &Key, graph: &Graph| {
+            Ok(Submitted::new(driver.stages(&self.optimise(graph)?.graph, &key.layouts), self.level))
+        };
+        self.with_right_capacities(key, &mut |key| {
+            let version = self.submitted.get(key, trace, &compile)?;
+            Ok((version.code.run(&self.device, driver, &arguments.leaves)?, version))
         })
     }
 

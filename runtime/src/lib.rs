@@ -20,6 +20,7 @@
 mod array;
 mod budget;
 mod cache;
+mod cluster;
 mod compiled;
 mod debug;
 mod device;
@@ -61,6 +62,8 @@ pub use arraze_compiler::{
 pub use ndarray;
 
 pub use array::{DeviceArray, OnDevice};
+#[doc(hidden)]
+pub use cluster::hadoop::worker as hadoop_worker;
 pub use device::{Device, DeviceKind};
 pub use download::{Download, OnHost, download};
 pub use explain::{Explanation, KernelInfo};

@@ -1,11 +1,11 @@
-//! The names of devices: `gpu`, `cpu:1`, `host`, `auto`, `gpu:0,gpu:1`, `all`.
+//! The names of devices: `gpu`, `cpu:1`, `host`, `auto`, `gpu:0,gpu:1`, `all`, `mpi`.
 
 use std::{env, fmt::Write};
 
 use arraze_compiler::error::{Error, ErrorKind, Report, Result};
 
 use crate::{
-    Device, DeviceKind,
+    Device, DeviceKind, cluster,
     opencl::{Adapter, installed},
 };
 
@@ -62,7 +62,16 @@ fn named(name: &str, origin: &str) -> Result<Device> {
         "all" if candidates().next().is_none() => Device::group([fallback()]),
         "all" => Device::group(each_once().map(Device::start).collect::<Result<Vec<_>>>()?),
         _ if name.contains([',', '=']) => group(name, origin),
-        _ => single(name, origin),
+        _ => cluster::open(name).unwrap_or_else(|| single(name, origin)),
+    }
+}
+
+/// The device for one of a cluster's processes, which take turns among a machine's devices of one `kind`, or of its best.
+pub fn of_node(kind: Option<&str>, turn: usize) -> Result<Device> {
+    let Some(kind) = kind.or_else(|| Some(candidates().next()?.kind.name())) else { return Ok(fallback()) };
+    match &candidates().filter(|device| device.kind.name() == kind).collect::<Vec<_>>()[..] {
+        [] => single(kind, " on this node of the cluster"),
+        devices => Device::start(devices[turn % devices.len()]),
     }
 }
 

@@ -8,6 +8,7 @@ mod budget;
 mod builds;
 mod calls;
 mod cases;
+mod cluster;
 mod control;
 mod devices;
 mod disk_cache;

@@ -7,6 +7,7 @@ use std::{
 
 use arraze_compiler::{
     error::{ErrorKind, Result},
+    file::encode_graph,
     graph::Graph,
     split::{Blocks, execute, split},
     staged::{Layout, Spread, Staged},
@@ -23,6 +24,7 @@ use super::{
 use crate::{
     Device,
     array::{Contents, Stored},
+    cluster::check_collected,
     compiled::Compiled,
     sizing::Results,
 };
@@ -61,7 +63,8 @@ impl Divided {
     ) -> Divided {
         let types: Vec<_> = graph.parameters().iter().map(|&id| graph[id].ty.to_string()).collect();
         let place = graph.results().first().map_or(String::new(), |&id| format!(" that ends at {}", graph[id].site));
-        let text = group.link.is_some().then(|| graph.to_string());
+        // Its file, unlike its text, has the elements of its constants.
+        let text = group.link.is_some().then(|| encode_graph(graph).unwrap_or_else(|_| graph.to_string().into()));
         Divided {
             staged: split(graph, layouts, &group.team),
             level,
@@ -75,6 +78,9 @@ impl Divided {
     /// Runs it on the group `device`. A fault, in an argument or of its own, spoils the results.
     pub fn run(&self, device: &Device, group: &Group, arguments: &[Leaf]) -> Result<Results> {
         let compute = || -> Result<Results> {
+            if let Some(link) = group.link.as_ref().filter(|_| !self.staged.collected.is_empty()) {
+                link.agree(group.devices().try_for_each(|own| check_collected(&self.staged, own)))?;
+            }
             let arguments = arguments.iter().zip(&self.staged.parameters);
             let arguments = arguments.map(|(leaf, parameter)| blocks_of(leaf, &parameter.layout, device, group));
             let crew = Crew { device, group, function: self };
@@ -87,7 +93,10 @@ impl Divided {
             };
             self.staged.results.iter().zip(results).map(keep).collect()
         };
-        group.together(&self.description, self.fingerprint, || match compute() {
+        let numbers =
+            arguments.iter().filter_map(|leaf| if let Leaf::Number(value) = leaf { Some(value) } else { None });
+        let fingerprint = numbers.fold(self.fingerprint, |hash, value| FxBuildHasher.hash_one((hash, value)));
+        group.together(&self.description, fingerprint, || match compute() {
             Err(fault) if fault.kind() == ErrorKind::Fault => Ok(self
                 .staged
                 .results

@@ -9,7 +9,7 @@ mod open;
 mod spread;
 mod weights;
 
-use std::{env, fmt, thread};
+use std::{fmt, thread};
 
 use arraze_compiler::{
     error::{ErrorKind, Report, Result},
@@ -19,9 +19,9 @@ use arraze_compiler::{
 
 pub use self::{
     function::{Divided, layout_of},
-    spread::Shards,
+    spread::{Shards, lend},
 };
-use crate::{Device, budget::parse_size};
+use crate::{Device, budget::size_setting};
 
 /// The environment variable that sets the size from which arrays are split.
 const VARIABLE: &str = "ARRAZE_SPLIT_BYTES";
@@ -58,7 +58,7 @@ pub trait Link: Send + Sync {
 impl Group {
     /// A group with these shares. With a link, every process does the work that is not split, and so has its results.
     pub fn new(members: Vec<Option<Device>>, weights: Vec<f64>, link: Option<Box<dyn Link>>) -> Result<Group> {
-        let team = Team { weights, least_bytes: least_split_bytes()?, replicates: link.is_some() };
+        let team = Team { weights, least_bytes: least_split_bytes(LEAST_SPLIT_BYTES)?, replicates: link.is_some() };
         Ok(Group { members, team, link })
     }
 
@@ -73,7 +73,12 @@ impl Group {
     }
 
     /// Does `work` at the same time as every other process does.
-    fn together<R>(&self, what: &dyn fmt::Display, fingerprint: u64, work: impl FnOnce() -> Result<R>) -> Result<R> {
+    pub fn together<R>(
+        &self,
+        what: &dyn fmt::Display,
+        fingerprint: u64,
+        work: impl FnOnce() -> Result<R>,
+    ) -> Result<R> {
         let Some(link) = &self.link else { return work() };
         let (mut work, mut outcome) = (Some(work), None);
         link.together(what, fingerprint, &mut || {
@@ -102,18 +107,9 @@ impl Group {
     }
 }
 
-/// The size from which arrays are split, unless a group is told otherwise.
-pub fn least_split_bytes() -> Result<usize> {
-    let text = env::var_os(VARIABLE).unwrap_or_default();
-    if text.is_empty() {
-        return Ok(LEAST_SPLIT_BYTES);
-    }
-    let text = text.to_string_lossy();
-    let report = || {
-        Report::new(ErrorKind::Device, format!("{VARIABLE} is `{text}`, which is not a size"))
-            .with_note("write a number of bytes, or a form such as `64KiB`; 0 splits every array")
-    };
-    Ok(parse_size(&text).ok_or_else(report)?.try_into().unwrap_or(usize::MAX))
+/// The size from which arrays are split: what the environment says, or else `usual`.
+pub fn least_split_bytes(usual: usize) -> Result<usize> {
+    Ok(size_setting(VARIABLE)?.unwrap_or(usual))
 }
 
 /// Does a job for each of several members at once, since a device may keep its caller waiting. Gives the first error.

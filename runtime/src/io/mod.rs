@@ -4,7 +4,7 @@
 //!
 //! | format | feature |
 //! | --- | --- |
-//! | `.npy`, Matrix Market, compiled functions | none |
+//! | `.npy`, Matrix Market, folders of shards, compiled functions | none |
 //! | tables of numbers | `csv`, which is on by default |
 //! | `.npz` | `npz` |
 //! | safetensors | `safetensors` |
@@ -22,6 +22,7 @@ mod number;
 mod replace;
 #[cfg(feature = "safetensors")]
 mod safetensors;
+pub(crate) mod shards;
 #[cfg(feature = "csv")]
 mod table;
 
@@ -42,6 +43,7 @@ pub use self::npz::{load_npz, save_npz};
 pub(crate) use self::replace::replace;
 #[cfg(feature = "safetensors")]
 pub use self::safetensors::{load_safetensors, save_safetensors};
+pub use self::shards::{open_shards, save_shards};
 #[cfg(feature = "csv")]
 pub use self::table::{load_csv, save_csv};
 use crate::{Arg, Element, Error, ErrorKind, Expr, Result, download};

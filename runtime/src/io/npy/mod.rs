@@ -31,7 +31,6 @@ pub fn read<T: Native, D: Dimension>(path: &Path) -> io::Result<Array<T, D>> {
 }
 
 /// The array, of whatever type, in a file of `len` bytes.
-#[allow(dead_code, reason = "only optional formats read arrays of any type")]
 pub fn read_any(file: &mut dyn Read, len: u64) -> io::Result<HostArray> {
     let header = read_header(file)?;
     header.check_length(len)?;

@@ -1,0 +1,2 @@
+<!-- No settings: the local file system, and the local runner. -->
+<configuration/>
