@@ -151,10 +151,10 @@ impl Dispatcher {
         let plan = pipeline::compile(&optimised, &passing, &self.machine)?;
         let staged = match self.device.backend() {
             Backend::Group(group) => {
-                Some(split(&optimised.graph, &self.layouts(group, &arguments.leaves), &group.team))
+                vec![split(&optimised.graph, &self.layouts(group, &arguments.leaves), &group.team)]
             }
-            Backend::Hadoop(driver) => Some(driver.stages(&optimised.graph, &driver.layouts(&arguments.leaves))),
-            _ => None,
+            Backend::Hadoop(driver) => driver.stages(&optimised.graph, &driver.layouts(&arguments.leaves)),
+            _ => Vec::new(),
         };
         Ok(Explanation::new(traced.pruned(), optimised, plan).with_stages(staged))
     }

@@ -22,7 +22,8 @@ pub struct Explanation {
     optimised: Optimised,
     plan: Plan,
     kernels: Vec<KernelInfo>,
-    staged: Option<Staged>,
+    /// Empty for one device. Hadoop runs each filter as a function of its own.
+    staged: Vec<Staged>,
 }
 
 /// One kernel of a function.
@@ -60,11 +61,11 @@ impl Explanation {
                 }
             }
         }
-        Explanation { traced, optimised, kernels, plan, staged: None }
+        Explanation { traced, optimised, kernels, plan, staged: Vec::new() }
     }
 
     /// Adds how a group shares the work.
-    pub(crate) fn with_stages(self, staged: Option<Staged>) -> Explanation {
+    pub(crate) fn with_stages(self, staged: Vec<Staged>) -> Explanation {
         Explanation { staged, ..self }
     }
 
@@ -86,7 +87,7 @@ impl Explanation {
 
     /// The bytes that the members of a group send each other in one call. A loop of unknown length counts one step.
     pub fn exchanged_bytes(&self) -> u64 {
-        self.staged.as_ref().map_or(0, Staged::exchanged_bytes)
+        self.staged.iter().map(Staged::exchanged_bytes).fold(0, u64::saturating_add)
     }
 
     /// The text of a `.cl` file with all the generated kernels, each under the lines that it computes.
@@ -188,7 +189,9 @@ impl Display for Explanation {
         writeln!(f, "\n== Rules ({:?})", self.optimised.level)?;
         self.write_rules(f)?;
         writeln!(f, "\n== As rewritten\n{}", self.optimised.graph)?;
-        if let Some(staged) = &self.staged {
+        if !self.staged.is_empty() {
+            let parts: Vec<_> = self.staged.iter().map(Staged::to_string).collect();
+            let staged = parts.join("\nThen, with the rows that this filter kept as further parameters:\n");
             writeln!(f, "\n== Stages, which exchange {} bytes\n{staged}", self.exchanged_bytes())?;
             writeln!(f, "What follows is the function unsplit. A member's kernels are like these, for its own rows.")?;
         }

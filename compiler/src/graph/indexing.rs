@@ -152,6 +152,21 @@ impl Builder<'_> {
         self.broadcast(positions, shape, &[axis])
     }
 
+    /// Where a vector is true, padded with zeros to `bound`, and the running count that gives each position its place.
+    pub fn true_positions(&mut self, mask: Id, bound: usize) -> (Id, Id) {
+        let len = self.ty(mask).len();
+        let dtype = position_type(len);
+        let ones = self.cast(mask, dtype);
+        let counts = self.cumsum(ones, 0);
+        let choice = [mask, self.apply(Pointwise::Sub, &[counts, ones]), self.full_like(counts, -1.0)];
+        let writes = [
+            self.full(&[bound], Scalar::zero(dtype)),
+            self.apply(Pointwise::Select, &choice),
+            self.positions(&[len], 0, dtype),
+        ];
+        (self.add(Op::Scatter(Scatter { reducer: Reducer::Max, ..Scatter::sum(0) }), &writes), counts)
+    }
+
     /// Which of `indices` are in `0..len`.
     pub fn in_range(&mut self, indices: Id, len: usize) -> Id {
         // No bit is lost, and a negative index becomes larger than any length.

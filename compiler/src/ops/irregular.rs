@@ -11,7 +11,7 @@ use super::{
     shape::{axis_of, within_limits},
 };
 use crate::{
-    graph::{ArrayType, DType, Fault, Id, Op, PadMode, Pointwise, Reducer, Scalar, Scatter, position_type},
+    graph::{ArrayType, DType, Fault, Id, PadMode, Pointwise, Scalar, position_type},
     trace::{Expr, Expr0, Expr1, Input, Integer, Length, Mistake, Number, Tracer, Value},
     tree::{Arrays, Tree, disassemble, reassemble},
 };
@@ -105,19 +105,10 @@ fn true_positions(t: &mut Tracer, mask: &Input) -> Id {
     let mask = t.padded(mask.id);
     let b = &mut t.builder();
     let mask = mask.filled(b, [0], Scalar::new(false));
-    let ones = b.cast(mask, dtype);
-    let counts = b.cumsum(ones, 0);
+    // A padded axis has at least two positions, so that it never stretches.
+    let (positions, counts) = b.true_positions(mask, len.max(2));
     let total = b.last(counts, 0);
     let length = Length::padded(b.cast(total, DType::I64), len);
-
-    let before = b.apply(Pointwise::Sub, &[counts, ones]);
-    let choice = [mask, before, b.full_like(counts, -1.0)];
-    let writes = [
-        b.full(&[length.bound], Scalar::zero(dtype)),
-        b.apply(Pointwise::Select, &choice),
-        b.positions(&[len], 0, dtype),
-    ];
-    let positions = b.add(Op::Scatter(Scatter { reducer: Reducer::Max, ..Scatter::sum(0) }), &writes);
     t.with_lengths(positions, &[length])
 }
 

@@ -16,6 +16,8 @@
 
 mod combine;
 mod execute;
+mod filters;
+mod overlap;
 mod piece;
 mod placement;
 mod recipe;
@@ -26,6 +28,7 @@ mod tests;
 mod views;
 
 pub use execute::{Blocks, Members, execute};
+pub use filters::split_at_filters;
 
 use crate::{
     graph::Graph,

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::{
     combine,
+    overlap::Interior,
     piece::{Piece, Source},
     placement::{Place, Way, place},
     recipe::{Recipe, concatenate, overlap},
@@ -106,13 +107,8 @@ impl<'g> Writer<'g> {
         self.places[id.index()].expect("it is live").way
     }
 
-    /// The shares of an axis. They are an argument's if one has the extent, so that its rows stay where they are.
     fn bounds(&self, extent: usize) -> Bounds {
-        let like = |parameter: &Spread| match &parameter.layout {
-            Layout::Split { bounds, .. } if bounds.last() == Some(&extent) => Some(bounds.clone()),
-            _ => None,
-        };
-        self.staged.parameters.iter().find_map(like).unwrap_or_else(|| self.team.bounds(extent))
+        self.team.bounds_like(extent, self.staged.parameters.iter().map(|parameter| &parameter.layout))
     }
 
     fn layout(&self, ty: &ArrayType, axis: Option<usize>) -> Layout {
@@ -161,6 +157,7 @@ impl<'g> Writer<'g> {
 
     fn task(&mut self, member: usize, work: &Work, arrays: &[(Id, Spread)]) {
         let (graph, mut into, mut draft) = (self.graph, Graph::default(), Draft::new(member));
+        let interior = self.interior(member, work, arrays);
         let mut recipes = Vec::new();
         for (id, array) in arrays {
             let Some(part) = array.layout.part_of(member) else { continue };
@@ -178,7 +175,16 @@ impl<'g> Writer<'g> {
                             (earlier > 0).then(|| self.load_partials(&mut into, &mut draft, *id, &part)),
                         )
                     }
-                    (.., part) => Recipe::new(vec![(*id, part)], |_, x| x[0]),
+                    (.., part) => {
+                        match interior.as_ref().and_then(|(interior, slots)| Some((interior, *slots.get(id)?))) {
+                            Some((interior, slot)) => {
+                                let inner =
+                                    draft.parameter(&mut into.at(graph[*id].site), slot, interior.part().of(&array.ty));
+                                interior.with_rim(*id, inner)
+                            }
+                            None => Recipe::new(vec![(*id, part)], |_, x| x[0]),
+                        }
+                    }
                 },
             ));
         }
@@ -208,6 +214,30 @@ impl<'g> Writer<'g> {
             }
         }
         self.end_task(into, draft);
+    }
+
+    /// Adds an early task for the rows that a member can compute while its halo is on the way, if it gains by one.
+    fn interior(
+        &mut self,
+        member: usize,
+        work: &Work,
+        arrays: &[(Id, Spread)],
+    ) -> Option<(Interior, FxHashMap<Id, Slot>)> {
+        let is_map = work.partials.is_empty() && arrays.iter().all(|&(id, _)| matches!(self.way(id), Way::Split(_)));
+        // Only a cluster's members wait for a network.
+        let (interior, piece) =
+            (is_map && self.team.replicates).then(|| Interior::of(self.graph, &self.stored, arrays, member))??;
+        let (mut into, mut draft, mut slots) = (Graph::default(), Draft::new(member), FxHashMap::default());
+        let built =
+            piece.build(&mut into, &mut |b, id, part| self.load(b, &mut draft, &self.stored[&id].clone(), part));
+        for &(id, _) in arrays {
+            let slot = *slots.entry(id).or_insert(self.slot());
+            draft.outputs.push((slot, built.get(&mut into.at(self.graph[id].site), &(id, interior.part()))));
+        }
+        self.end_task(into, draft);
+        self.stage.tasks[self.stage.early..].rotate_right(1);
+        self.stage.early += 1;
+        Some((interior, slots))
     }
 
     /// The array for one component of a node's partial results, of which one piece gives an array of this type.
@@ -349,7 +379,7 @@ impl Draft {
 }
 
 /// For each member, how many earlier ones have rows; and then how many have in all.
-fn pieces_before(bounds: &[usize]) -> Bounds {
+pub fn pieces_before(bounds: &[usize]) -> Bounds {
     let counts = bounds.windows(2).scan(0, |count, pair| {
         *count += usize::from(pair[0] < pair[1]);
         Some(*count)

@@ -2,7 +2,7 @@
 
 use ndarray::{Array2, ArrayD, Axis, s};
 
-use super::{Blocks, Members, execute, split};
+use super::{Blocks, Members, execute, split, split_at_filters};
 use crate::{
     error::Result,
     graph::{Graph, HostArray, Scalar, Site},
@@ -10,7 +10,7 @@ use crate::{
     ops::{Boundary, Key, Scan, arange, check, concatenate, cond, fold, fold_map, grad, iterate, recurse, scalar},
     ops::{vmap, while_loop},
     pipeline::optimise,
-    staged::{Layout, Part, Staged, Task, Team, Transfer},
+    staged::{Layout, Part, Spread, Staged, Step, Task, Team, Transfer},
     target::Rewriting,
     trace::{Expr0, Expr1, Expr2, ExprD, trace},
     tree::{Arrays, Structure},
@@ -178,7 +178,71 @@ fn pieces_give_what_the_whole_does() {
 #[test]
 fn stencil_loops_take_several_steps_on_one_halo() {
     for (name, program) in PROGRAMS.iter().filter(|(name, _)| name.starts_with("iterate") || name.starts_with("fold")) {
-        let [whole, joined] = both(*program, &grid(200), &team(&[2.0, 1.0, 1.0], 1000, false));
+        for replicates in [false, true] {
+            let [whole, joined] = both(*program, &grid(200), &team(&[2.0, 1.0, 1.0], 1000, replicates));
+            assert_eq!(joined, whole, "{name}");
+        }
+    }
+}
+
+#[test]
+fn a_cluster_computes_the_interior_while_its_halos_travel() {
+    let heat: Program = |x| iterate(100, x, |u| smooth(u, Boundary::Constant(0))).into_dyn();
+    let (_, staged) = staged(heat, &grid(300), &team(&[1.0; 3], 0, true));
+    let Step::Repeat(repeat) = &staged.steps[0].0 else { panic!("{staged}") };
+    let [(Step::Stage(round), _)] = &repeat.step.steps[..] else { panic!("{staged}") };
+    let rows = |task: &Task| task.graph[task.graph.results()[0]].ty.shape[0];
+    let depth = round.transfers[0].ty().shape[0];
+    let expected = [100 - depth, 100 - 2 * depth, 100 - depth];
+    assert_eq!(round.tasks[..round.early].iter().map(rows).collect::<Vec<_>>(), expected);
+}
+
+/// The results of a function whose arguments and results are whole arrays, of which a filter's have no gaps.
+fn run_whole(function: &Staged, arguments: &[HostArray], is_filter: bool) -> Result<Vec<HostArray>> {
+    let cut = |(x, Spread { layout, slots, .. }): (&HostArray, &Spread)| {
+        (0..slots.len()).map(|member| Some((member, part_of(x, &layout.part_of(member)?)))).collect()
+    };
+    let results = execute(function, &Interpreters, arguments.iter().zip(&function.parameters).map(cut).collect())?;
+    let counts = || results[0].iter().flatten().map(|(_, count)| count.as_slice::<i64>()[0] as usize);
+    let join = |(number, blocks): (usize, &Blocks<(usize, HostArray)>)| {
+        crate::with_dtype!(function.results[number].ty.dtype, T => {
+            let mut blocks: Vec<_> = blocks.iter().flatten().map(|(_, block)| block.get::<T>().view()).collect();
+            if is_filter && number > 0 {
+                let halves = blocks.into_iter().zip(counts()).map(|(block, count)| block.split_at(Axis(0), count));
+                let (kept, dropped): (Vec<_>, Vec<_>) = halves.unzip();
+                blocks = [kept, dropped].concat();
+            }
+            HostArray::new(if let [only] = &blocks[..] { only.to_owned() } else { ndarray::concatenate(Axis(0), &blocks).unwrap() })
+        })
+    };
+    Ok(results.iter().enumerate().map(join).collect())
+}
+
+#[test]
+fn filters_can_stay_in_their_blocks() {
+    let programs: &[(&str, Program)] = programs! { x:
+        (x * 2).filter(column(x).gt(0)).sum_axis(Axis(0)),
+        x.filter(!column(x).gt(0)).cumsum(Axis(0)).sum(),
+        x.filter(column(x).gt(1000)).sum(),
+        { let (a, b) = (x, column(x) + 1).filter((column(x) % 3).eq(0)); a.sum() * b.max() },
+        { let y = x.filter(column(x).gt(-20)); y.filter(column(y).lt(20)).sum() },
+        { let (a, b) = x.partition(column(x).gt(x.sum() / 100)); a.sum() - 3 * b.sum() },
+        column(x).gt(0).nonzero().cast::<i64>().sum(),
+        x.filter(check(column(x), column(x).lt(40), "too large").gt(0)).sum(),
+    };
+    let (x, team) = (grid(30), team(&[2.0, 0.0, 1.0, 1.0], 100, false));
+    for (name, program) in programs {
+        let (graph, _) = staged(*program, &x, &team);
+        let parts = split_at_filters(&graph, &[team.layout_for(&x.ty())], &team);
+        assert!(parts.len() > 1 && parts.iter().all(|part| part.collected.is_empty()), "{name}\n{graph}");
+        let (rest, filters) = parts.split_last().unwrap();
+        let arguments = filters.iter().try_fold(vec![x.clone()], |arguments, filter| {
+            run_whole(filter, &arguments, true).map(|kept| [arguments, kept].concat())
+        });
+        let outcomes =
+            [arguments.and_then(|all| run_whole(rest, &all, false)), interpret(&graph, std::slice::from_ref(&x))];
+        let [joined, whole] = outcomes
+            .map(|outcome| outcome.map(|results| results[0].get::<i64>().clone()).map_err(|error| error.to_string()));
         assert_eq!(joined, whole, "{name}");
     }
 }

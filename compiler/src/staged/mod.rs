@@ -31,6 +31,15 @@ impl Team {
         [0].into_iter().chain(ends).collect()
     }
 
+    /// The shares of an axis. They are an argument's if one has the extent, so that its rows stay where they are.
+    pub fn bounds_like<'a>(&self, extent: usize, arguments: impl IntoIterator<Item = &'a Layout>) -> Bounds {
+        let like = |layout: &Layout| match layout {
+            Layout::Split { bounds, .. } if bounds.last() == Some(&extent) => Some(bounds.clone()),
+            _ => None,
+        };
+        arguments.into_iter().find_map(like).unwrap_or_else(|| self.bounds(extent))
+    }
+
     /// The axis along which an array is split when nothing speaks for another: its first, if it is large.
     pub fn axis_for(&self, ty: &ArrayType) -> Option<usize> {
         ty.shape.iter().position(|&extent| extent > 1).filter(|_| !ty.is_empty() && ty.bytes() >= self.least_bytes)

@@ -5,7 +5,7 @@ use std::{env, fs};
 use arraze::{ErrorKind, io, prelude::*};
 use tempfile::tempdir;
 
-use super::{FOLDER, check_medley, damage, given_folder, shards_in};
+use super::{FOLDER, check_medley, damage, given_folder, medley, shards_in};
 use crate::support::{in_child_process, noise};
 
 /// Tasks use the interpreter, which builds nothing, and 100 rows of 5 make three shards.
@@ -44,6 +44,8 @@ fn shards_go_through_jobs_and_back_to_shards() {
         assert_eq!(device.stats().peak_bytes, 0);
         let plan = device.jit(|x: Expr2<f32>| x.sum()).explain(&x)?.to_string();
         assert!(plan.contains("stage 2") && plan.contains("8 bytes"), "{plan}");
+        let plan = device.jit(medley).explain((noise(5), &x, noise(100)))?.to_string();
+        assert!(plan.contains("this filter kept") && !plan.contains("not split"), "{plan}");
 
         let mapped = check_medley(&device, &x)?;
         io::save_shards(&to, &mapped)?;
@@ -51,7 +53,7 @@ fn shards_go_through_jobs_and_back_to_shards() {
         assert_eq!(io::open_shards::<f32, Ix2>(&Device::host(), &to)?.to_ndarray()?, mapped.to_ndarray()?);
         Ok(())
     });
-    assert_eq!(jobs(&child.expect_success()), 5);
+    assert_eq!(jobs(&child.expect_success()), 4, "one for the filter, two for the scan, and one to save");
     assert_eq!(fs::read_dir(awkward).unwrap().count(), 0, "no temporary file is left");
 }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use arraze_compiler::{
     error::{ErrorKind, Result},
     graph::{ArrayType, Graph, Op, Scalar},
-    split::{Blocks, Members, execute, split},
+    split::{Blocks, Members, execute, split_at_filters},
     staged::{Layout, Spread, Staged, Task, Team, Transfer},
     target::Rewriting,
     tree::Leaf,
@@ -13,12 +13,13 @@ use arraze_compiler::{
 };
 use rustc_hash::FxHashMap;
 
-use super::{Driver, apply, filed};
+use super::{Driver, filed, job::Order};
 use crate::{
     Device,
     array::{Contents, Stored},
     cluster::check_collected,
     compiled::Compiled,
+    group::lend,
     io::shards::Mosaic,
     lock,
     sizing::Results,
@@ -47,7 +48,7 @@ impl Driver {
     }
 
     /// The stages of a rewritten graph. It is split only if it takes, returns or counts through a large array.
-    pub fn stages(&self, graph: &Graph, layouts: &[Layout]) -> Staged {
+    pub fn stages(&self, graph: &Graph, layouts: &[Layout]) -> Vec<Staged> {
         let given = layouts.iter().find_map(|layout| match layout {
             Layout::Split { bounds, .. } => Some(bounds.len() - 1),
             _ => None,
@@ -58,7 +59,7 @@ impl Driver {
             Some(tasks) => self.team(tasks),
             None => Team { least_bytes: usize::MAX, ..self.team(1) },
         };
-        split(graph, layouts, &team)
+        split_at_filters(graph, layouts, &team)
     }
 
     fn tasks_for(&self, ty: &ArrayType) -> usize {
@@ -72,7 +73,8 @@ impl Driver {
 
 /// The stages of a function, for one layout of its arguments.
 pub struct Submitted {
-    staged: Staged,
+    /// Its filters, and then the rest of it.
+    parts: Vec<Staged>,
     level: Rewriting,
     /// The tasks that the driver has run itself, by the address of their graphs.
     compiled: Mutex<FxHashMap<usize, Arc<Compiled>>>,
@@ -80,28 +82,24 @@ pub struct Submitted {
 
 impl Submitted {
     /// The stages of a graph that was rewritten at `level`.
-    pub fn new(staged: Staged, level: Rewriting) -> Submitted {
-        Submitted { staged, level, compiled: Mutex::default() }
+    pub fn new(parts: Vec<Staged>, level: Rewriting) -> Submitted {
+        Submitted { parts, level, compiled: Mutex::default() }
     }
 
     /// Runs it on `device`, and waits for its jobs. A fault, in an argument or of its own, spoils the results.
     pub fn run(&self, device: &Device, driver: &Driver, arguments: &[Leaf]) -> Result<Results> {
-        check_collected(&self.staged, &driver.local)?;
-        let blocks = |(leaf, Spread { layout, slots, .. }): (&Leaf, &Spread)| {
-            let array = mosaic_of(leaf, device)?;
-            Ok((0..slots.len()).map(|member| Some(array.cut(&layout.part_of(member)?))).collect())
+        self.parts.iter().try_for_each(|part| check_collected(part, &driver.local))?;
+        let (rest, filters) = self.parts.split_last().expect("a function has a last part");
+        let compute = || -> Result<_> {
+            let mut arrays = arguments.iter().map(|leaf| mosaic_of(leaf, device)).collect::<Result<Vec<_>>>()?;
+            for filter in filters {
+                arrays.extend(Call { device, driver, function: self, filtered: &filter.results }.run(filter, &arrays)?);
+            }
+            Call { device, driver, function: self, filtered: &[] }.run(rest, &arrays)
         };
-        let arguments = arguments.iter().zip(&self.staged.parameters).map(blocks).collect::<Result<_>>();
-        let outcome =
-            arguments.and_then(|arguments| execute(&self.staged, &Call { device, driver, function: self }, arguments));
-        let join = |(Spread { ty, layout, .. }, blocks): (&Spread, Blocks<Mosaic>)| {
-            let axis = if let Layout::Split { axis, .. } = layout { *axis } else { 0 };
-            filed(device, Mosaic::join(ty, axis, blocks.into_iter().flatten()))
-        };
-        match outcome {
-            Ok(results) => Ok(self.staged.results.iter().zip(results).map(join).collect()),
-            Err(fault) if fault.kind() == ErrorKind::Fault => Ok(self
-                .staged
+        match compute() {
+            Ok(results) => Ok(results.into_iter().map(|array| filed(device, array)).collect()),
+            Err(fault) if fault.kind() == ErrorKind::Fault => Ok(rest
                 .results
                 .iter()
                 .map(|result| Stored::spoiled(device, result.ty.clone(), fault.clone()))
@@ -112,25 +110,47 @@ impl Submitted {
 }
 
 /// An argument as an array of `device`.
-fn mosaic_of(leaf: &Leaf, device: &Device) -> Result<Arc<Mosaic>> {
+fn mosaic_of(leaf: &Leaf, device: &Device) -> Result<Mosaic> {
     let leaf = match leaf {
         Leaf::Number(value) => Leaf::Number(*value),
-        Leaf::Borrowed(array) => crate::group::lend(array.host_view()),
-        Leaf::Owned(array) => crate::group::lend(array.host_view()),
+        Leaf::Borrowed(array) => lend(array.host_view()),
+        Leaf::Owned(array) => lend(array.host_view()),
         Leaf::Device(array) => Leaf::Device(array.clone()),
     };
     match &Stored::upload(device, leaf)?.contents {
-        Contents::Filed(array) => Ok(array.clone()),
+        Contents::Filed(array) => Ok(Mosaic::clone(array)),
         Contents::Spoiled(fault) => Err(fault.clone()),
         _ => unreachable!("Hadoop's arrays are filed or spoiled"),
     }
 }
 
-/// One call of a function. The driver speaks for every member.
+/// One call of a part of a function. The driver speaks for every member.
 struct Call<'a> {
     device: &'a Device,
     driver: &'a Driver,
     function: &'a Submitted,
+    /// The results, if they are a filter's.
+    filtered: &'a [Spread],
+}
+
+impl Call<'_> {
+    fn run(&self, staged: &Staged, arguments: &[Mosaic]) -> Result<Vec<Mosaic>> {
+        let cut = |(array, Spread { layout, slots, .. }): (&Mosaic, &Spread)| {
+            (0..slots.len()).map(|member| Some(array.cut(&layout.part_of(member)?))).collect()
+        };
+        let join = |(Spread { ty, layout, .. }, blocks): (&Spread, Blocks<Mosaic>)| {
+            let axis = if let Layout::Split { axis, .. } = layout { *axis } else { 0 };
+            Mosaic::join(ty, axis, blocks.into_iter().flatten())
+        };
+        let results = execute(staged, self, arguments.iter().zip(&staged.parameters).map(cut).collect())?;
+        Ok(staged.results.iter().zip(results).map(join).collect())
+    }
+
+    fn order(&self, (task, inputs): (&Task, Vec<Mosaic>)) -> Order {
+        let filter =
+            self.filtered.split_first().filter(|(counts, _)| counts.slots[task.member] == Some(task.outputs[0]));
+        Order { graph: Some(task.graph.clone()), inputs, filtered: filter.map_or(0, |(_, arrays)| arrays.len()) }
+    }
 }
 
 impl Members for Call<'_> {
@@ -143,13 +163,13 @@ impl Members for Call<'_> {
     fn compute(&self, tasks: Vec<(&Task, Vec<Mosaic>)>) -> Result<Vec<Vec<Mosaic>>> {
         let Call { driver, function: Submitted { level, compiled, .. }, .. } = *self;
         if tasks.iter().any(|(task, _)| task.member > 0) {
-            return driver.run(tasks.into_iter().map(|(task, inputs)| (task.graph.clone(), inputs)).collect(), *level);
+            return driver.run(tasks.into_iter().map(|task| self.order(task)).collect(), *level);
         }
-        let run_here = |(Task { graph, .. }, inputs): (&Task, Vec<Mosaic>)| {
-            let compile =
-                || Arc::new(Compiled::new(driver.local.clone(), driver.local.target().into(), graph.clone(), *level));
-            let function = lock(compiled).entry(Arc::as_ptr(graph).addr()).or_insert_with(compile).clone();
-            apply(&function, &inputs)?.into_iter().map(|result| driver.keep(result)).collect()
+        let run_here = |(task, inputs): (&Task, Vec<Mosaic>)| {
+            let local = &driver.local;
+            let compile = || Arc::new(Compiled::new(local.clone(), local.target().into(), task.graph.clone(), *level));
+            let function = lock(compiled).entry(Arc::as_ptr(&task.graph).addr()).or_insert_with(compile).clone();
+            self.order((task, inputs)).carry_out(Some(&function))?.into_iter().map(|array| driver.keep(array)).collect()
         };
         tasks.into_iter().map(run_here).collect()
     }

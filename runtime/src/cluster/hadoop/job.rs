@@ -11,11 +11,17 @@ use arraze_compiler::{
     file,
     graph::{Graph, HostArray},
     records,
+    staged::Part,
     target::Rewriting,
+    tree::Leaf,
     variants,
 };
 
-use crate::io::shards::{Mosaic, Shard};
+use crate::{
+    array::to_host_array,
+    compiled::Compiled,
+    io::shards::{Mosaic, Shard, lend},
+};
 
 /// The name of the job's file in a task's working directory.
 pub const FILE: &str = "job.arraze";
@@ -40,6 +46,8 @@ pub struct Job {
 pub struct Order {
     pub graph: Option<Arc<Graph>>,
     pub inputs: Vec<Mosaic>,
+    /// How many results after the first are cut to as many rows as the first says.
+    pub filtered: usize,
 }
 
 /// What a task made, or why it could not.
@@ -52,13 +60,29 @@ pub enum Output {
 
 records! {
     Job { device, level, folder, prefix, least_filed_bytes, orders }
-    Order { graph, inputs }
+    Order { graph, inputs, filtered }
 }
 
 variants! {
     Output {
         "sent" Sent(array),
         "filed" Filed(shard),
+    }
+}
+
+impl Order {
+    /// Reads its inputs, applies `function`, which is its graph on some device, and brings the results to the host.
+    pub fn carry_out(&self, function: Option<&Compiled>) -> Result<Vec<HostArray>> {
+        let inputs = self.inputs.iter().map(Mosaic::read).collect::<Result<Vec<_>>>()?;
+        let Some(function) = function else { return Ok(inputs) };
+        let mut results = function.call(inputs.iter().map(lend))?;
+        if self.filtered > 0 {
+            let rows = results[0].read::<i64>()?[[0]] as usize;
+            for result in &mut results[1..=self.filtered] {
+                *result = result.first_elements(&Part::Rows(0, 0..rows).of(&result.ty))?;
+            }
+        }
+        results.into_iter().map(|result| to_host_array(Leaf::Device(result))).collect()
     }
 }
 

@@ -17,7 +17,7 @@ use std::{
 
 use arraze_compiler::{
     error::{ErrorKind, Report, Result},
-    graph::{ArrayType, Graph, HostArray},
+    graph::{ArrayType, HostArray},
     staged::Part,
     target::Rewriting,
     tree::Leaf,
@@ -28,7 +28,6 @@ pub use self::{function::Submitted, worker::main as worker};
 use crate::{
     Device,
     array::{Contents, Stored, to_host_array},
-    compiled::Compiled,
     group::least_split_bytes,
     io::shards::{self, Folder, Mosaic, Shard},
     select,
@@ -70,15 +69,15 @@ impl Driver {
 
     /// Has a job write the parts of an array to `folder` as shards, whose names start with `prefix`.
     pub fn save(&self, array: &Mosaic, parts: &[Part], folder: &Folder, prefix: &str) -> Result<Vec<Shard>> {
-        let orders = parts.iter().map(|part| Order { graph: None, inputs: vec![array.cut(part)] }).collect();
+        let orders =
+            parts.iter().map(|part| Order { graph: None, inputs: vec![array.cut(part)], filtered: 0 }).collect();
         let job = Job { prefix: prefix.into(), least_filed_bytes: 0, ..self.job(orders, Rewriting::default(), folder) };
         let outputs = outputs_of(&job, &self.temporary()?)?.into_iter().flatten();
         Ok(outputs.filter_map(|output| if let Output::Filed(shard) = output { Some(shard) } else { None }).collect())
     }
 
-    /// Runs each graph on its inputs, as the tasks of one job.
-    fn run(&self, tasks: Vec<(Arc<Graph>, Vec<Mosaic>)>, level: Rewriting) -> Result<Vec<Vec<Mosaic>>> {
-        let orders = tasks.into_iter().map(|(graph, inputs)| Order { graph: Some(graph), inputs }).collect();
+    /// Carries out orders as the tasks of one job.
+    fn run(&self, orders: Vec<Order>, level: Rewriting) -> Result<Vec<Vec<Mosaic>>> {
         let folder = Arc::new(self.temporary()?);
         let array = |output| match output {
             Output::Sent(array) => Mosaic::in_memory(array),
@@ -138,14 +137,4 @@ fn outputs_of(job: &Job, scratch: &Folder) -> Result<Vec<Vec<Output>>> {
     let answers = submit::submit(job, scratch);
     let answers = answers.map_err(|cause| Report::new(ErrorKind::Device, format!("a Hadoop job failed: {cause}")))?;
     answers.into_iter().map(|Answer(outputs)| outputs).collect()
-}
-
-/// Reads the inputs of a task, runs it on one device, and brings its results to the host.
-fn apply(function: &Compiled, inputs: &[Mosaic]) -> Result<Vec<HostArray>> {
-    let inputs = inputs.iter().map(Mosaic::read).collect::<Result<Vec<_>>>()?;
-    function
-        .call(inputs.iter().map(shards::lend))?
-        .into_iter()
-        .map(|result| to_host_array(Leaf::Device(result)))
-        .collect()
 }

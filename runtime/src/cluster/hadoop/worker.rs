@@ -14,13 +14,10 @@ use arraze_compiler::{
     graph::HostArray,
 };
 
-use super::{
-    apply,
-    job::{self, Answer, Job, Order, Output},
-};
+use super::job::{self, Answer, Job, Output};
 use crate::{
     compiled::Compiled,
-    io::shards::{Folder, Mosaic, Shard},
+    io::shards::{Folder, Shard},
     select,
 };
 
@@ -61,20 +58,18 @@ fn serve() -> Result<()> {
 }
 
 fn carry_out(job: &Job, task: usize) -> Result<Vec<Output>> {
-    let Order { graph, inputs } = &job.orders[task];
-    let results = match graph {
-        Some(graph) => {
-            let device = select::of_node(job.device.as_deref(), task)?;
-            apply(&Compiled::new(device.clone(), device.target().into(), graph.clone(), job.level), inputs)
-        }
-        None => inputs.iter().map(Mosaic::read).collect(),
+    let order = &job.orders[task];
+    let compile = |graph| -> Result<_> {
+        let device = select::of_node(job.device.as_deref(), task)?;
+        Ok(Compiled::new(device.clone(), device.target().into(), graph, job.level))
     };
+    let results = order.carry_out(order.graph.clone().map(compile).transpose()?.as_ref())?;
     let folder = Folder::at(Path::new(&job.folder))?;
     let deliver = |array: HostArray| match array.ty().bytes() >= job.least_filed_bytes {
         true => Shard::write(&folder, &job.prefix, &array).map(Output::Filed),
         false => Ok(Output::Sent(array)),
     };
-    results?.into_iter().map(deliver).collect()
+    results.into_iter().map(deliver).collect()
 }
 
 /// A file or a device may fail on one node alone, so YARN gets one try elsewhere. The second attempt answers with its

@@ -16,7 +16,7 @@ use smallvec::smallvec;
 use super::{folder::Folder, shard::Shard};
 use crate::layout;
 
-/// Tiles that cover an array, each element once.
+/// Tiles that do not overlap. An element that none covers is zero: it is what a filter left over.
 #[derive(Clone)]
 pub struct Mosaic {
     pub ty: ArrayType,
@@ -111,6 +111,7 @@ impl Mosaic {
     /// Its elements. It holds one source at a time beside them.
     pub fn read(&self) -> Result<HostArray> {
         if let [tile] = &self.tiles[..]
+            && tile.shape == self.ty.shape
             && tile.is_whole()
         {
             return tile.source.read();
