@@ -10,6 +10,7 @@
 pub mod automaton;
 pub mod error;
 pub mod file;
+pub mod footprint;
 pub mod graph;
 pub mod index;
 pub mod kernel;
@@ -30,6 +31,7 @@ pub mod planner;
 pub mod rewrite;
 pub mod schedule;
 pub mod split;
+pub mod stream;
 pub mod transform;
 
 // The language that users write, and the pass that turns it into a graph.

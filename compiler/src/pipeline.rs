@@ -43,10 +43,18 @@ pub fn optimise(traced: &Graph, level: Rewriting) -> Result<Optimised> {
 
 /// Turns a rewritten graph into kernels for `machine`, given how each argument is passed.
 pub fn compile(optimised: &Optimised, passing: &[Passing], machine: &Machine) -> Result<Plan> {
+    plan(optimised, passing, Planner::new(machine))
+}
+
+/// As `compile`, with kernels that can also run a few work-groups at a time, and give the same bits.
+pub fn compile_streamed(optimised: &Optimised, passing: &[Passing], machine: &Machine) -> Result<Plan> {
+    plan(optimised, passing, Planner::streaming(machine))
+}
+
+fn plan(optimised: &Optimised, passing: &[Passing], mut planner: Planner) -> Result<Plan> {
     let graph = lower(&optimised.graph, optimised.level);
     debug_assert_eq!(graph.verify(), Ok(()));
-    check_support(&graph, machine)?;
-    let mut planner = Planner::new(machine);
+    check_support(&graph, planner.machine)?;
     let mut main = planner.procedure(&graph, passing)?;
     let sketches = std::mem::take(&mut planner.sketches);
     let (program, faults) = planner.finish();

@@ -1,11 +1,12 @@
 //! What the runtime executes: kernels as text, buffers, and steps in order. Plain data.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use rustc_hash::FxHashMap;
 
 use crate::{
     error::Report,
+    footprint::Footprint,
     graph::{ArrayType, DType, HostArray, Scalar, Site, UserLaunch},
     sketch::Sketch,
 };
@@ -166,6 +167,16 @@ impl Action {
         }
     }
 
+    /// How many work-groups it launches and what they touch, if that is known.
+    pub fn footprint(&self) -> Option<(usize, &Footprint)> {
+        let launch = match self {
+            Action::Launch(launch) => launch,
+            Action::Recursion(recursion) => &recursion.launch,
+            _ => return None,
+        };
+        Some((launch.groups, launch.footprint.as_deref()?))
+    }
+
     /// The procedures that it runs.
     pub fn procedures(&self) -> Vec<&Procedure> {
         match self {
@@ -278,6 +289,8 @@ pub struct Launch {
     pub groups: usize,
     /// How many work-items each has.
     pub group_size: usize,
+    /// What its work-groups touch, if the plan was compiled to be streamed.
+    pub footprint: Option<Arc<Footprint>>,
 }
 
 /// What is passed for one of a kernel's parameters. A `bool` is one byte.

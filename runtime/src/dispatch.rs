@@ -65,6 +65,8 @@ struct Key {
     passing: SmallVec<[Passing; 6]>,
     /// Empty but for a group or a cluster.
     layouts: Vec<Layout>,
+    /// That of an OpenCL device, which decides whether kernels may have to run in pieces.
+    budget: usize,
     capacities: Vec<usize>,
     /// If set, the version computes only the result of this number.
     only: Option<usize>,
@@ -73,7 +75,15 @@ struct Key {
 impl Key {
     fn new(structure: Structure, leaves: &[Leaf]) -> Key {
         let types = leaves.iter().map(Leaf::ty).collect();
-        Key { structure, types, passing: SmallVec::new(), layouts: Vec::new(), capacities: Vec::new(), only: None }
+        Key {
+            structure,
+            types,
+            passing: SmallVec::new(),
+            layouts: Vec::new(),
+            budget: 0,
+            capacities: Vec::new(),
+            only: None,
+        }
     }
 }
 
@@ -173,7 +183,7 @@ impl Dispatcher {
     }
 
     fn enqueue(&self, engine: &Engine, mut arguments: Flat<Leaf>, trace: &Tracer) -> Result<Flat<Arc<Stored>>> {
-        let mut key = Key::new(arguments.structure, &arguments.leaves);
+        let mut key = Key { budget: engine.budget(), ..Key::new(arguments.structure, &arguments.leaves) };
         let mut inputs = SmallVec::<[Input; 8]>::new();
         for leaf in &mut arguments.leaves {
             let (passing, input) = self.prepare(leaf)?;
@@ -182,7 +192,10 @@ impl Dispatcher {
         }
         let compile = |key: &Key, graph: &Graph| {
             let optimised = self.optimise(graph)?;
-            let plan = pipeline::compile(&optimised, &key.passing, &self.machine)?;
+            let mut plan = pipeline::compile(&optimised, &key.passing, &self.machine)?;
+            if !engine.has_room_for(&plan) {
+                plan = pipeline::compile_streamed(&optimised, &key.passing, &self.machine)?;
+            }
             let literals = literals(&optimised.graph);
             let varying = &literals - self.first_literals.get_or_init(|| literals.clone());
             Executable::new(engine, plan, &Settings { level: self.level, machine: &self.machine, varying: &varying })

@@ -135,7 +135,7 @@ impl Explanation {
 
     fn describe(&self, action: &Action) -> String {
         match action {
-            Action::Launch(Launch { kernel, arguments, groups, group_size }) => {
+            Action::Launch(Launch { kernel, arguments, groups, group_size, .. }) => {
                 let arguments: Vec<_> = arguments.iter().map(describe_argument).collect();
                 format!(
                     "{}({}) on {groups} x {group_size} work-items",

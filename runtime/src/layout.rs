@@ -22,6 +22,7 @@ use crate::opencl::{Owner, prefer_huge_pages};
 pub const SMALL_BYTES: usize = 64 << 10;
 
 /// Elements in the host's memory.
+#[derive(Clone)]
 pub enum Bytes<'a> {
     /// The caller's, which the device must be done with on return.
     Borrowed(&'a [u8]),

@@ -66,6 +66,7 @@ pub use array::{DeviceArray, OnDevice};
 pub use cluster::hadoop::worker as hadoop_worker;
 pub use device::{Device, DeviceKind};
 pub use download::{Download, OnHost, download};
+pub use engine::Progress;
 pub use explain::{Explanation, KernelInfo};
 pub use jit::Jit;
 pub use profile::{Profile, ProfileEntry};

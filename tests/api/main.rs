@@ -45,6 +45,7 @@ mod sizes;
 mod sorts;
 mod stability;
 mod stencils;
+mod streaming;
 mod support;
 mod tables;
 mod transfers;

@@ -192,7 +192,7 @@ pub enum Pick {
 }
 
 /// An operation on two indices.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs, reason = "as in C")]
 pub enum IndexOp {
     Add,

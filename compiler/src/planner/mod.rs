@@ -7,6 +7,7 @@ mod control;
 mod recursion;
 mod scan;
 mod sort;
+mod streaming;
 mod user_kernel;
 
 use rustc_hash::FxHashMap;
@@ -36,6 +37,8 @@ pub struct Planner<'a> {
     pub sketches: FxHashMap<usize, Sketch>,
     /// The procedure that is being planned.
     current: Procedure,
+    /// Present if launches are to be streamed.
+    streaming: Option<streaming::Streaming>,
 }
 
 impl<'a> Planner<'a> {
@@ -47,6 +50,7 @@ impl<'a> Planner<'a> {
             faults: Faults::default(),
             sketches: FxHashMap::default(),
             current: Procedure::default(),
+            streaming: None,
         }
     }
 
@@ -69,6 +73,7 @@ impl<'a> Planner<'a> {
             buffers[id.0].origin = Origin::Row(number);
         }
         let outer = std::mem::replace(&mut self.current, Procedure { buffers, steps: Vec::new(), results });
+        self.prepare_streaming(graph, &mut machine);
         for work in &work {
             match work {
                 Work::Nest(nest) => {
@@ -125,10 +130,11 @@ impl<'a> Planner<'a> {
 
     /// Adds a launch of a kernel that computes the user's `sites`.
     pub fn launch(&mut self, kernel: &Kernel, sites: &[Site]) {
+        let (kernel, footprint) = self.streamable(kernel, sites);
         let arguments = kernel.parameters().into_iter().map(|(_, argument)| argument).collect();
         let (groups, group_size) = (kernel.groups, kernel.group_size);
-        let kernel = self.emitter.add(kernel, sites);
-        self.push(Action::Launch(Launch { kernel, arguments, groups, group_size }));
+        let kernel = self.emitter.add(&kernel, sites);
+        self.push(Action::Launch(Launch { kernel, arguments, groups, group_size, footprint }));
     }
 
     /// Adds a launch of a kernel that is given as text: `(global int *x, long n)\n{ .. }\n`.
@@ -143,7 +149,8 @@ impl<'a> Planner<'a> {
         site: Site,
     ) {
         let kernel = self.emitter.add_text(family, group_size, text, &[site]);
-        self.push(Action::Launch(Launch { kernel, arguments, groups, group_size }));
+        let footprint = self.indivisible(&arguments, site);
+        self.push(Action::Launch(Launch { kernel, arguments, groups, group_size, footprint }));
     }
 
     /// Adds any step.

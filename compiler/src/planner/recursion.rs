@@ -56,7 +56,8 @@ impl Planner<'_> {
         arguments.push(Argument::Status);
 
         let kernel = self.emitter.add_text("recurse", group_size, text, &[node.site]);
-        let launch = Launch { kernel, arguments, groups: workers.div_ceil(group_size), group_size };
+        let footprint = self.indivisible(&arguments, node.site);
+        let launch = Launch { kernel, arguments, groups: workers.div_ceil(group_size), group_size, footprint };
         let (chunk_bytes, deepest) = (4 * chunk_words, (MAX_DEPTH as usize).div_ceil(FRAMES));
         self.push(Action::Recursion(Box::new(Recursion {
             launch,

@@ -36,11 +36,6 @@ impl Resident {
         matches!(lock(&self.buffer.state).place, Place::Device(_))
     }
 
-    /// Its bytes, if it has spilled.
-    pub fn on_host(&self) -> Option<Owner> {
-        if let Place::Host(bytes) = self.buffer.place() { Some(bytes) } else { None }
-    }
-
     /// While it is spare and has no clone, it is discarded rather than spilled.
     pub fn set_spare(&self, is_spare: bool) {
         lock(&self.buffer.state).is_spare = is_spare;
@@ -97,6 +92,11 @@ impl Buffer {
         let lease = Arc::new(lease);
         lock(&self.state).place = Place::Device(lease.clone());
         lease
+    }
+
+    /// Gives it bytes on the host, in place of any that it has. A pin on those keeps them.
+    pub fn settle_on_host(&self, bytes: Owner) {
+        lock(&self.state).place = Place::Host(bytes);
     }
 
     /// Gives its memory back to the pool, unless it is pinned or has been wanted since `wanted_at`. Says whether it did.

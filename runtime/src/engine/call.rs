@@ -29,6 +29,8 @@ pub enum Value {
     Pooled(Arc<Buffer>),
     /// A position in [`Call::in_place`].
     InPlace(usize),
+    /// A position in [`Call::lent`].
+    Lent(usize),
 }
 
 impl Value {
@@ -40,7 +42,7 @@ impl Value {
 pub type Values = SmallVec<[Value; 8]>;
 
 /// Memory of the host that kernels read where it is.
-enum InPlace<'a> {
+pub enum InPlace<'a> {
     Owned(Memory),
     Borrowed(Loan<'a>),
 }
@@ -70,7 +72,9 @@ pub struct Call<'a> {
     pub engine: &'a Engine,
     pub executable: &'a Executable,
     pub status: Option<Arc<Status>>,
-    in_place: Vec<InPlace<'a>>,
+    pub in_place: Vec<InPlace<'a>>,
+    /// Arguments that may be streamed, and so stay on the host until a command needs them.
+    pub lent: Vec<Bytes<'a>>,
     writings: Vec<Writing>,
     /// The size of the host's arrays that it keeps alive.
     host_bytes: usize,
@@ -87,10 +91,32 @@ impl<'a> Call<'a> {
             executable,
             status,
             in_place: Vec::new(),
+            lent: Vec::new(),
             writings: Vec::new(),
             host_bytes: 0,
             latest: None,
             unsubmitted: 0,
+        }
+    }
+
+    /// Takes an argument that may be too large for the device.
+    pub fn borrow(&mut self, bytes: Bytes<'a>) -> Value {
+        self.lent.push(bytes);
+        Value::Lent(self.lent.len() - 1)
+    }
+
+    /// The same array, where kernels can read it.
+    pub fn within_reach(&mut self, array: &Value) -> Result<Value> {
+        if let Value::Lent(at) = array { self.stage(Input::Host(self.lent[*at].clone())) } else { Ok(array.clone()) }
+    }
+
+    /// The size of an array's memory.
+    pub fn bytes_of(&self, array: &Value) -> usize {
+        match array {
+            Value::Pooled(buffer) => buffer.bytes,
+            Value::InPlace(at) => self.in_place[*at].memory().bytes(),
+            Value::Lent(at) => self.lent[*at].as_slice().len(),
+            Value::Vacant | Value::Number(_) => 0,
         }
     }
 
@@ -170,6 +196,9 @@ impl<'a> Call<'a> {
         let ends_loan = step.last_uses.iter().any(|id| is_loan(self, &frame.buffers[id.0]));
         self.unsubmitted += 1;
         match &step.action {
+            Action::Launch(launch @ Launch { footprint: Some(footprint), .. }) => {
+                self.stream(frame, launch, footprint)?
+            }
             Action::Launch(launch) => self.launch(frame, launch, watched || ends_loan)?,
             Action::UserKernel(step) => self.launch_user_kernel(frame, step)?,
             &Action::Copy { from, to } => {
@@ -264,12 +293,19 @@ impl<'a> Call<'a> {
         arrays: &[&Value],
         mut enqueue: impl FnMut(&[&Memory], &[Event]) -> Result<Option<Event>>,
     ) -> Result<()> {
+        let staged: Values;
+        let mut arrays = SmallVec::<[_; 8]>::from_slice(arrays);
+        if !self.lent.is_empty() {
+            staged = arrays.iter().map(|array| self.within_reach(array)).collect::<Result<_>>()?;
+            arrays = staged.iter().collect();
+        }
         let buffers: SmallVec<[_; 8]> = arrays.iter().filter_map(|array| array.buffer()).collect();
         self.latest = self.engine.command(&buffers, |pins, after| {
             let mut leases = pins.iter();
             let memories = arrays.iter().map(|array| match array {
                 Value::Pooled(_) => &**leases.next().expect("each buffer is pinned"),
                 Value::InPlace(at) => self.in_place[*at].memory(),
+                Value::Lent(_) => unreachable!("it has been staged"),
                 Value::Vacant | Value::Number(_) => unreachable!("no command names an empty array or a plain number"),
             });
             enqueue(&memories.collect::<SmallVec<[_; 8]>>(), after)
@@ -281,6 +317,7 @@ impl<'a> Call<'a> {
     pub fn read<T: Native>(&self, array: &Value, len: usize) -> Result<Vec<T>> {
         match array {
             Value::Pooled(buffer) => self.engine.behind_work().read(&buffer.place(), len),
+            Value::Lent(at) => Source::Host(self.lent[*at].as_slice()).read(0, Vec::with_capacity(len), len),
             Value::InPlace(at) => {
                 Source::Device(&self.engine.work, self.in_place[*at].memory()).read(0, Vec::with_capacity(len), len)
             }

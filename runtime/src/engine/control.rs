@@ -62,7 +62,7 @@ impl Call<'_> {
 
     /// Makes an array the buffer `id`. It is copied only if it is the caller's own memory, as after no step at all.
     fn define(&mut self, frame: &mut Frame, id: BufferId, array: Value) -> Result<()> {
-        if let Value::InPlace(_) = array {
+        if let Value::InPlace(_) | Value::Lent(_) = array {
             let bytes = frame.procedure.buffers[id.0].ty.bytes();
             return self.copy(&array, frame.provide(id), bytes);
         }

@@ -18,9 +18,14 @@ use super::{
     pool::size_class,
     programs::Built,
     status::{Faults, Status},
+    stream::Cut,
     user_kernel,
 };
-use crate::{DeviceKind, layout::Bytes, opencl::Program};
+use crate::{
+    DeviceKind,
+    layout::{Bytes, SMALL_BYTES},
+    opencl::Program,
+};
 
 /// One argument of a call, laid out as the plan was told.
 #[derive(Default)]
@@ -55,6 +60,8 @@ pub struct Executable {
     faults: Option<Faults>,
     /// Whether kernels read arguments in the host's memory. Only a CPU's schedules allow for any alignment.
     pub(super) reads_in_place: bool,
+    /// Whether its launches can run in pieces.
+    is_streamed: bool,
 }
 
 impl Executable {
@@ -84,10 +91,13 @@ impl Executable {
             .collect();
         arrays_read.sort_unstable();
         let charge = |id: &BufferId| size_class(plan.main.buffers[id.0].ty.bytes());
-        let most_bytes = commands(&plan.main).map(|ids| ids.iter().map(charge).fold(0, usize::saturating_add)).max();
+        let most_bytes =
+            commands(&plan.main).map(|action| action.buffers().iter().map(charge).fold(0, usize::saturating_add)).max();
         let faults = plan.faults.reports();
+        let is_streamed = plan.actions().any(|action| action.footprint().is_some());
         Ok(Executable {
             faults: (!faults.is_empty()).then(|| engine.ledger.register(faults)),
+            is_streamed,
             main: plan.main,
             arrays_read,
             most_bytes: most_bytes.unwrap_or(0),
@@ -98,7 +108,7 @@ impl Executable {
         })
     }
 
-    /// An error if the arrays of some kernel can never be on the device together. It looks into no loop or branch.
+    /// An error if the arrays of some kernel can never be on the device together, even in pieces. It looks into no loop.
     pub fn check_room(&self, engine: &Engine, inputs: &[Input]) -> Result<()> {
         if self.most_bytes <= engine.budget() {
             return Ok(());
@@ -116,10 +126,20 @@ impl Executable {
             Origin::Parameter(number) => inputs[number].resident().map(|array| Arc::as_ptr(&array.buffer)).ok_or(*id),
             _ => Err(*id),
         };
-        commands(&self.main).try_for_each(|mut ids| {
+        commands(&self.main).try_for_each(|action| {
+            let mut ids = action.buffers();
             ids.sort_by_key(identity);
             ids.dedup_by_key(|id| identity(id));
-            engine.check_budget(ids.iter().filter_map(bytes).map(|bytes| (bytes, engine.charge(bytes))))
+            let whole = engine.check_budget(ids.iter().filter_map(bytes).map(|bytes| (bytes, engine.charge(bytes))));
+            match (action, action.footprint()) {
+                (Action::UserKernel(step), _) => whole.map_err(|error| error.or_at(step.site)),
+                (_, Some((groups, footprint))) if whole.is_err() => {
+                    let size = |id: &BufferId| bytes(id).unwrap_or(self.main.buffers[id.0].ty.bytes());
+                    let sizes: Vec<_> = footprint.arrays.iter().map(|array| size(&array.buffer)).collect();
+                    Cut::new(engine, footprint, groups, &sizes, self.reads_in_place).map(drop)
+                }
+                _ => whole,
+            }
         })
     }
 
@@ -142,6 +162,7 @@ impl Executable {
         let mut call = Call::new(engine, self, Status::of_call(engine, &doubts(inputs), self.faults.as_ref())?);
         let arguments = inputs.iter_mut().enumerate().map(|(number, input)| match mem::take(input) {
             Input::Host(_) if self.arrays_read.binary_search(&number).is_err() => Ok(Value::Vacant),
+            Input::Host(bytes) if self.is_streamed && bytes.as_slice().len() >= SMALL_BYTES => Ok(call.borrow(bytes)),
             input => call.stage(input),
         });
         let arguments = arguments.collect::<Result<_>>()?;
@@ -166,10 +187,9 @@ impl Executable {
     }
 }
 
-/// The buffers of each step that is one command.
-fn commands(procedure: &Procedure) -> impl Iterator<Item = Vec<BufferId>> {
-    let actions = procedure.steps.iter().map(|step| &step.action);
-    actions.filter(|action| action.procedures().is_empty()).map(Action::buffers)
+/// The steps that are one command each.
+pub(super) fn commands(procedure: &Procedure) -> impl Iterator<Item = &Action> {
+    procedure.steps.iter().map(|step| &step.action).filter(|action| action.procedures().is_empty())
 }
 
 /// The statuses, each once, of the inputs that a fault may have spoiled.
@@ -232,6 +252,7 @@ mod tests {
             arguments: vec![Argument::Buffer(BufferId(id)), Argument::Number(1), Argument::Buffer(BufferId(id + 1))],
             groups: 3,
             group_size: 1,
+            footprint: None,
         };
         let steps =
             (0..4).map(|id| Step { action: Action::Launch(launch(id)), last_uses: vec![BufferId(id)] }).collect();

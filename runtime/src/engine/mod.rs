@@ -17,6 +17,7 @@ mod read;
 mod recursion;
 mod room;
 mod status;
+mod stream;
 #[cfg(test)]
 mod tests;
 mod upload;
@@ -40,6 +41,8 @@ use programs::Programs;
 pub use programs::Settings;
 use room::Turns;
 use status::Ledger;
+pub use stream::Progress;
+use stream::Watcher;
 pub use upload::Piece;
 
 /// See the module's documentation.
@@ -59,6 +62,7 @@ pub struct Engine {
     programs: Programs,
     ledger: Arc<Ledger>,
     counters: Arc<Counters>,
+    watcher: Watcher,
 }
 
 impl Engine {
@@ -77,6 +81,7 @@ impl Engine {
             programs: Programs::new()?,
             ledger: Arc::default(),
             counters,
+            watcher: Watcher::default(),
         })
     }
 

@@ -178,14 +178,18 @@ impl Engine {
             return Ok(());
         }
         let (arrays, name) = (describe(sizes.map(|(bytes, _)| bytes)), &self.adapter().name);
-        let advice = if budget < self.adapter().memory_bytes {
+        let message = format!("no room on `{name}` for {arrays}");
+        let sums = format!("{total} bytes of buffers are needed at once, and the budget is {budget}");
+        Err(Report::new(ErrorKind::OutOfMemory, message).with_note(sums).with_note(self.advice()).into())
+    }
+
+    /// What a user can do about a lack of room.
+    pub(super) fn advice(&self) -> &'static str {
+        if self.budget() < self.adapter().memory_bytes {
             "`Device::set_memory_budget` or ARRAZE_MEMORY_LIMIT can raise the budget"
         } else {
             "the budget is all of the device's memory"
-        };
-        let message = format!("no room on `{name}` for {arrays}");
-        let sums = format!("{total} bytes of buffers are needed at once, and the budget is {budget}");
-        Err(Report::new(ErrorKind::OutOfMemory, message).with_note(sums).with_note(advice).into())
+        }
     }
 
     /// The events that an upload to some memory must wait for.

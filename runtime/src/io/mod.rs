@@ -38,6 +38,7 @@ use ndarray::{Array, Dimension};
 pub use self::archive::Archive;
 pub use self::function::{load_function, load_function_with_kernels, save_function};
 pub use self::mtx::{load_mtx, save_mtx};
+pub use self::npy::Mapped;
 #[cfg(feature = "npz")]
 pub use self::npz::{load_npz, save_npz};
 pub(crate) use self::replace::replace;
@@ -52,6 +53,18 @@ use crate::{Arg, Element, Error, ErrorKind, Expr, Result, download};
 pub fn load_npy<T: Element, D: Dimension>(path: impl AsRef<Path>) -> Result<Array<T, D>> {
     let path = path.as_ref();
     npy::read(path).map_err(failure("read", path))
+}
+
+/// Maps a `.npy` file in this machine's byte order, which may be larger than the device's memory and the host's.
+///
+/// # Safety
+/// Nothing changes or shortens the file while the map, or a call or a device array that was given it, is alive.
+/// [`save_npy`] does neither: it replaces a file with another.
+#[allow(unsafe_code, reason = "a map is sound only while its file is unchanged")]
+pub unsafe fn map_npy<T: Element, D: Dimension>(path: impl AsRef<Path>) -> Result<Mapped<T, D>> {
+    let path = path.as_ref();
+    // SAFETY: the caller answers for the file.
+    unsafe { Mapped::open(path) }.map_err(failure("map", path))
 }
 
 /// Writes a host or device array as a `.npy` file.

@@ -1,6 +1,8 @@
 //! NumPy's `.npy` format. A header is only a claim: memory is filled no faster than the file bears it out.
 
 mod header;
+#[allow(unsafe_code, reason = "a map is sound only while its file is unchanged")]
+mod mapped;
 
 use std::{
     fs::File,
@@ -14,7 +16,10 @@ use arraze_compiler::{
 };
 use ndarray::{Array, ArrayD, Dimension, ShapeBuilder};
 
-pub use self::header::{Header, read_header};
+pub use self::{
+    header::{Header, read_header},
+    mapped::Mapped,
+};
 use super::{check_type, invalid};
 
 const CHUNK_BYTES: usize = 1 << 18;
