@@ -2,6 +2,7 @@
 
 mod arrays;
 mod cavity;
+mod devices;
 mod edges;
 mod learning;
 mod mandelbrot;
