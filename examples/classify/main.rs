@@ -8,7 +8,7 @@ use std::{f64::consts::TAU, num::NonZeroUsize, path::PathBuf, process::ExitCode}
 use arraze::prelude::*;
 use clap::Parser;
 use example_support::{
-    DeviceOption, Precision, Result, Table, exit, normal,
+    DeviceOption, Precision, Result, Sheet, Table, exit, normal,
     plot::{self, Panel, Series},
     progress_bar,
 };
@@ -19,7 +19,7 @@ use crate::{model::Schedule, split::Split};
 /// progress.
 #[derive(Parser)]
 struct Options {
-    /// A CSV or .npy file whose rows hold features and then a class, a whole number [default: built-in spirals]
+    /// A CSV or .npy file whose rows hold features and then a class, a whole number or a word [default: built-in spirals]
     file: Option<PathBuf>,
     #[command(flatten)]
     device: DeviceOption,
@@ -47,7 +47,8 @@ fn main() -> ExitCode {
 }
 
 fn run(options: &Options) -> Result {
-    let table = options.file.as_deref().map_or_else(spirals, Table::load)?.without(&options.skip)?;
+    let sheet = options.file.as_deref().map_or_else(|| spirals().map(Sheet::from), Sheet::open)?;
+    let table = sheet.read_with_classes(&sheet.without(&options.skip)?)?;
     let split = Split::new(&table, options.test_every as usize)?;
     let device = options.device.open()?;
     let ((rows, features), tests, classes) = (split.training.0.dim(), split.test.1.len(), split.classes);

@@ -8,7 +8,7 @@ use std::{path::PathBuf, process::ExitCode};
 use arraze::prelude::*;
 use clap::{Parser, ValueEnum};
 use example_support::{
-    DeviceOption, Precision, Result, Table, exit, normal,
+    DeviceOption, Precision, Result, Sheet, Table, exit, normal,
     plot::{self, Panel, Series},
     progress_bar,
 };
@@ -48,9 +48,10 @@ fn main() -> ExitCode {
 
 fn run(options: &Options) -> Result {
     let model = options.model;
-    let table = options.file.as_deref().map_or_else(|| noisy_points(model), Table::load)?;
-    let columns = [table.column(&options.x)?, table.column(&options.y)?];
-    let ([x, y], [x_label, y_label]) = (columns.map(|c| table.values.column(c)), columns.map(|c| &table.names[c]));
+    let sheet = options.file.as_deref().map_or_else(|| noisy_points(model).map(Sheet::from), Sheet::open)?;
+    let columns = [sheet.column(&options.x)?, sheet.column(&options.y)?];
+    let table = sheet.read(&columns)?;
+    let ([x, y], [x_label, y_label]) = ([0, 1].map(|c| table.values.column(c)), [0, 1].map(|c| &table.names[c]));
     if columns[0] == columns[1] {
         return Err(format!("x and y are both `{x_label}`: choose them with -x and -y").into());
     }

@@ -6,7 +6,7 @@ use std::{num::NonZeroUsize, path::PathBuf, process::ExitCode, time::Instant};
 
 use arraze::{io, prelude::*};
 use clap::Parser;
-use example_support::{DeviceOption, Precise, Precision, Result, Table, exit, is_npy, normal};
+use example_support::{DeviceOption, Precise, Precision, Result, Sheet, Table, exit, is_npy, normal};
 
 /// Clusters the rows of a table by k-means, with arraze and then with ndarray.
 #[derive(Parser)]
@@ -40,11 +40,11 @@ fn main() -> ExitCode {
 }
 
 fn run(options: &Options) -> Result {
-    let (table, clusters, precision) = match &options.file {
-        Some(file) => (Table::load(file)?, 10, Precision::F64),
-        None => (blobs(250_000, 16, 32)?, 32, Precision::F32),
+    let (sheet, clusters, precision) = match &options.file {
+        Some(file) => (Sheet::open(file)?, 10, Precision::F64),
+        None => (blobs(250_000, 16, 32)?.into(), 32, Precision::F32),
     };
-    let table = table.without(&options.skip)?;
+    let table = sheet.read(&sheet.without(&options.skip)?)?;
     let rows = table.values.nrows();
     let clusters = options.clusters.map_or(rows.div_ceil(2).min(clusters), NonZeroUsize::get);
     if clusters > rows {

@@ -1,6 +1,6 @@
 //! The user's data, from a text table or a `.npy` file.
 
-use std::path::Path;
+use std::{collections::BTreeSet, path::Path};
 
 use arraze::{io, prelude::*};
 
@@ -18,24 +18,55 @@ pub struct Table {
 
 impl Table {
     /// Checks the values, and names the columns if `names` is empty.
-    pub fn new(source: &str, mut names: Vec<String>, values: Array2<f64>) -> Result<Table> {
+    pub fn new(source: &str, names: Vec<String>, values: Array2<f64>) -> Result<Table> {
         if values.is_empty() {
             return Err(format!("{source} holds no numbers").into());
         }
+        let names = named(&names, values.ncols());
         if let Some(((row, column), value)) = values.indexed_iter().find(|(_, value)| !value.is_finite()) {
-            let place = format!("row {} of the data, column {}", row + 1, column + 1);
+            let place = format!("in row {} of the data, `{}`", row + 1, names[column]);
             return Err(format!("{source}: {place} is {value}: remove that row, or fill the value in").into());
-        }
-        if names.is_empty() {
-            names = (1..=values.ncols()).map(|number| format!("column {number}")).collect();
         }
         Ok(Table { source: source.into(), names, values: values.as_standard_layout().into_owned() })
     }
 
-    /// Reads a text table, or a `.npy` file of any element type whose first axis runs over the observations.
+    /// Every column of a file.
     pub fn load(path: &Path) -> Result<Table> {
-        let (names, values) = if is_npy(path) { (Vec::new(), load_any_npy(path)?) } else { io::load_csv(path)? };
-        Table::new(&path.display().to_string(), names, values)
+        let sheet = Sheet::open(path)?;
+        sheet.read(&sheet.without(&[])?)
+    }
+}
+
+/// Columns to choose from. Only those that are read must hold finite numbers.
+pub struct Sheet {
+    source: String,
+    names: Vec<String>,
+    cells: Cells,
+}
+
+enum Cells {
+    Numbers(Array2<f64>),
+    Text(io::Table),
+}
+
+impl From<Table> for Sheet {
+    fn from(Table { source, names, values }: Table) -> Sheet {
+        Sheet { source, names, cells: Cells::Numbers(values) }
+    }
+}
+
+impl Sheet {
+    /// Opens a text table, or a `.npy` file of any element type whose first axis runs over the observations.
+    pub fn open(path: &Path) -> Result<Sheet> {
+        let cells = if is_npy(path) { Cells::Numbers(load_any_npy(path)?) } else { Cells::Text(io::load_table(path)?) };
+        let names = match &cells {
+            Cells::Numbers(values) => named(&[], values.ncols()),
+            Cells::Text(table) => named(table.names(), table.names().len()),
+        };
+        if names.is_empty() {
+            return Err(format!("{} holds no numbers", path.display()).into());
+        }
+        Ok(Sheet { source: path.display().to_string(), names, cells })
     }
 
     /// The index of the column with this name, or with this number counting from 1.
@@ -50,16 +81,52 @@ impl Table {
         })
     }
 
-    /// The table less some columns, each given as for [`Table::column`].
-    pub fn without(self, columns: &[String]) -> Result<Table> {
+    /// The indices of all columns but some, each given as for [`Sheet::column`].
+    pub fn without(&self, columns: &[String]) -> Result<Vec<usize>> {
         let dropped = columns.iter().map(|column| self.column(column)).collect::<Result<Vec<_>>>()?;
         let kept: Vec<usize> = (0..self.names.len()).filter(|index| !dropped.contains(index)).collect();
         if kept.is_empty() {
             return Err(format!("no column of {} is left", self.source).into());
         }
-        let names = kept.iter().map(|&index| self.names[index].clone()).collect();
-        Table::new(&self.source, names, self.values.select(Axis(1), &kept))
+        Ok(kept)
     }
+
+    /// The numbers in these columns.
+    pub fn read(&self, columns: &[usize]) -> Result<Table> {
+        self.table(columns, self.numbers(columns)?)
+    }
+
+    /// As [`Sheet::read`], but the last column may hold words, which are numbered in their alphabetical order.
+    pub fn read_with_classes(&self, columns: &[usize]) -> Result<Table> {
+        let (Cells::Text(table), [features @ .., last]) = (&self.cells, columns) else { return self.read(columns) };
+        let labels = table.text(*last)?;
+        if labels.iter().any(|label| label.is_empty() || label.parse::<f64>().is_ok()) || self.read(&[*last]).is_ok() {
+            return self.read(columns);
+        }
+        let words = Vec::from_iter(BTreeSet::from_iter(&labels));
+        let classes: Array1<f64> =
+            labels.iter().map(|label| words.partition_point(|&word| word < label) as f64).collect();
+        let mut values = self.numbers(features)?;
+        values.push_column(classes.view())?;
+        self.table(columns, values)
+    }
+
+    fn numbers(&self, columns: &[usize]) -> Result<Array2<f64>> {
+        match &self.cells {
+            Cells::Numbers(values) => Ok(values.select(Axis(1), columns)),
+            Cells::Text(table) => Ok(table.numbers(columns)?),
+        }
+    }
+
+    fn table(&self, columns: &[usize], values: Array2<f64>) -> Result<Table> {
+        Table::new(&self.source, columns.iter().map(|&index| self.names[index].clone()).collect(), values)
+    }
+}
+
+/// `count` names, with one such as `column 2` for each that is missing or empty.
+fn named(names: &[String], count: usize) -> Vec<String> {
+    let given = |index: usize| names.get(index).filter(|name| !name.is_empty()).cloned();
+    (0..count).map(|index| given(index).unwrap_or_else(|| format!("column {}", index + 1))).collect()
 }
 
 /// Whether the file's extension is `.npy`, in either case.

@@ -78,6 +78,7 @@ fn a_bad_cell_is_an_error_at_its_line_and_column() {
         ("a,b\r\n\r\n1,2\r\n\r\n\r\n3,x\r\n", "line 6, column 2: `x` is not a number"),
         ("\"a\nb\",c\n1,2\n3,\n", "line 4, column 2: a number is missing"),
         ("a,b\n1,\n3,4\n", "line 2, column 2: a number is missing"),
+        ("weight\n1\n\"\"\n3\n", "line 3, column 1: a number is missing"),
         ("1\t\t3\n4\t5\t6\n", "line 1, column 2: a number is missing"),
         ("a,b\n1,2\n3,1,234.5\n", "line 3, column 3: this line has 3 cells, but line 1 has 2"),
         ("a,b\n1,1,234.5\n3,5,678.5\n", "line 2, column 3: this line has 3 cells, but line 1 has 2"),
@@ -145,5 +146,25 @@ fn a_saved_table_reads_back_exactly() -> Result<()> {
 
     io::save_csv(path, &[], array![[i64::MIN], [i64::MAX]])?;
     assert_eq!(io::load_csv(path)?, (vec![], array![[i64::MIN], [i64::MAX]]));
+    Ok(())
+}
+
+#[test]
+fn only_the_columns_that_are_asked_for_must_hold_numbers() -> Result<()> {
+    let file = tempfile::NamedTempFile::new()?;
+    fs::write(&file, "Towns\n\n;town;area;people;note;note\n;New York;0,5;1.234;;7.1\n;\"Ulm; Donau\";2;3;n/a\n")?;
+    let table = io::load_table(&file)?;
+    assert_eq!(table.names(), ["town", "area", "people", "note", "note"]);
+    assert_eq!(table.text(table.column("town")?)?, ["New York", "Ulm; Donau"]);
+    assert_eq!(table.numbers::<f64>(&[2, 1])?, array![[1234.0, 0.5], [3.0, 2.0]]);
+    assert_eq!(table.numbers::<i32>(&[2])?, array![[1234], [3]]);
+    for (error, cause) in [
+        (table.numbers::<f64>(&[0]).unwrap_err(), "line 4, column 2: `New York` is not a number"),
+        (table.text(5).unwrap_err(), "it has no column 5: they are `0..5`"),
+        (table.column("note").unwrap_err(), "several of its columns are named `note`"),
+        (table.column("Area").unwrap_err(), "it has no column `Area`: its names are [\"town\", "),
+    ] {
+        assert!(error.to_string().contains(cause), "{error}");
+    }
     Ok(())
 }

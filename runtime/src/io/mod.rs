@@ -5,7 +5,7 @@
 //! | format | feature |
 //! | --- | --- |
 //! | `.npy`, Matrix Market, folders of shards, compiled functions | none |
-//! | tables of numbers | `csv`, which is on by default |
+//! | tables | `csv`, which is on by default |
 //! | `.npz` | `npz` |
 //! | safetensors | `safetensors` |
 
@@ -46,7 +46,7 @@ pub(crate) use self::replace::replace;
 pub use self::safetensors::{load_safetensors, save_safetensors};
 pub use self::shards::{open_shards, save_shards};
 #[cfg(feature = "csv")]
-pub use self::table::{load_csv, save_csv};
+pub use self::table::{Table, load_csv, load_table, save_csv};
 use crate::{Arg, Element, Error, ErrorKind, Expr, Result, download};
 
 /// Reads a `.npy` file of either byte order and either layout.

@@ -6,7 +6,7 @@ mod lloyd;
 mod planets;
 
 use arraze::prelude::*;
-use example_support::{Result, Table};
+use example_support::{Result, Sheet, Table};
 
 use crate::support::{device, shared_data};
 
@@ -31,7 +31,8 @@ fn cluster(device: &Device, points: &Array2<f64>, start: &Array2<f64>) -> Result
 #[test]
 fn the_digits_get_the_same_labels_everywhere() -> Result {
     let Some(path) = shared_data("digits/data.csv") else { return Ok(()) };
-    let points = Table::load(&path)?.without(&["65".into()])?.values;
+    let sheet = Sheet::open(&path)?;
+    let points = sheet.read(&sheet.without(&["65".into()])?)?.values;
     assert_eq!(points.dim(), (1797, 64));
     let start = lloyd::start(&points, 10);
     let expected = lloyd::cluster_in_ndarray(&points, &start, 100);
@@ -61,12 +62,23 @@ fn an_empty_cluster_spoils_nothing() -> Result {
 fn tables_that_no_example_can_use_are_refused() {
     let table = |values| Table::new("data.csv", vec!["a".into(), "b".into()], values);
     let message = |table: Result<Table>| table.err().unwrap().to_string();
-    assert!(message(table(array![[1.0, 2.0], [f64::NAN, 4.0]])).contains("row 2 of the data, column 1 is NaN"));
+    assert!(message(table(array![[1.0, 2.0], [f64::NAN, 4.0]])).contains("row 2 of the data, `a` is NaN"));
     assert!(message(table(Array2::zeros((0, 2)))).contains("holds no numbers"));
 
-    let without =
-        |columns: &[&str]| table(array![[1.0, 2.0]])?.without(&Vec::from_iter(columns.iter().map(|&c| c.into())));
+    let sheet = Sheet::from(table(array![[1.0, 2.0]]).unwrap());
+    let without = |columns: &[&str]| sheet.read(&sheet.without(&Vec::from_iter(columns.iter().map(|&c| c.into())))?);
     assert_eq!(without(&["A"]).unwrap().values, array![[2.0]]);
     assert!(message(without(&["3"])).contains("has no column `3`"));
     assert!(message(without(&["a", "2"])).contains("no column of data.csv is left"));
+}
+
+#[test]
+fn text_may_be_skipped_or_name_the_classes() -> Result {
+    let file = tempfile::NamedTempFile::new()?;
+    std::fs::write(&file, "id,length,kind\nA1,1.5,oak\nA2,2.5,ash\nA3,3.5,oak\n")?;
+    let sheet = Sheet::open(file.path())?;
+    let table = sheet.read_with_classes(&sheet.without(&["id".into()])?)?;
+    assert_eq!(table.values, array![[1.5, 1.0], [2.5, 0.0], [3.5, 1.0]]);
+    assert!(sheet.read(&[1, 2]).is_err_and(|error| error.to_string().contains("line 2, column 3: `oak` is not")));
+    Ok(())
 }

@@ -12,6 +12,7 @@ const SEPARATORS: [u8; 5] = *b"\t;|, ";
 const SAMPLE_ROWS: usize = 200;
 
 /// A row in which some cell is not blank.
+#[derive(Clone)]
 pub struct Row {
     /// Where it starts in the file, counting from 1.
     pub line: usize,
@@ -24,6 +25,11 @@ impl Row {
         let cell = self.cells.get(column).unwrap_or_default().trim();
         // The reader leaves the quotes of a cell that starts with a space.
         cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"')).map_or(cell, str::trim)
+    }
+
+    /// The cells of some columns, each with its column.
+    pub fn cells(&self, columns: &[usize]) -> impl Iterator<Item = (usize, &str)> {
+        columns.iter().map(|&column| (column, self.cell(column)))
     }
 
     /// The cells that are not empty, each with its column.
