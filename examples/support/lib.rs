@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use arraze::prelude::*;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-pub use table::{Table, is_npy};
+pub use table::{Sheet, Table, is_npy};
 
 /// The README's program is an example too, and runs as a doctest.
 #[cfg(doctest)]
@@ -68,6 +68,21 @@ struct Profiling;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/memory.md")]
 struct Memory;
+
+/// And that on linear algebra.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/linear-algebra.md")]
+struct LinearAlgebra;
+
+/// And that on convolution.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/convolution.md")]
+struct Convolution;
+
+/// And that on files.
+#[cfg(all(doctest, feature = "archives"))]
+#[doc = include_str!("../../docs/files.md")]
+struct Files;
 
 /// A failure is a message for the user.
 pub type Result<T = (), E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
