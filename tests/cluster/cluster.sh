@@ -6,7 +6,7 @@ tour=(first_program gradients combinators)
 
 # run_tests NAME ARGUMENT...: as `./dev test` builds them, so that nothing is built again.
 run_tests() {
-    cargo test --quiet --workspace --locked --test "$@"
+    cargo test --quiet --workspace --all-features --locked --test "$@"
 }
 
 can_isolate() {
@@ -121,7 +121,7 @@ test_hadoop() {
     [[ $* == "" || $* == --quick ]] || die "cluster test takes only --quick"
     need_driver cpu
     # With a test among the targets, it is built from the same dependencies as they are.
-    cargo build --quiet --workspace --locked --bin arraze-worker --test first_program
+    cargo build --quiet --workspace --all-features --locked --bin arraze-worker --test first_program
     for program in "${tour[@]}"; do expect_jobs 0 "$program"; done
     ARRAZE_SPLIT_BYTES=0 expect_jobs 3 first_program
     step run_tests api -- --ignored cluster::hadoop
