@@ -9,12 +9,13 @@ from typing import Any
 import mpmath
 import numpy as np
 import numpy.linalg as la
+from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
 rng = np.random.default_rng(1)
 
 
-def draw(*shape: int) -> Any:
+def draw(*shape: int) -> NDArray[np.float64]:
     return rng.integers(-256, 257, shape) / 128
 
 
@@ -29,7 +30,7 @@ INPUTS = {"x": x, "y": y, "z": z, "i": i, "j": j, "v": v, "w": w, "t": t, "m": m
 EXACT = {"erfc": mpmath.erfc, "erfinv": mpmath.erfinv, "gammaln": mpmath.loggamma, "digamma": mpmath.digamma}
 
 
-def rounded(name: str, points: Any) -> list[float]:
+def rounded(name: str, points: NDArray[np.float64]) -> list[float]:
     """SciPy's poles and domain, and otherwise the nearest number: SciPy loses digits beside a zero or a pole."""
     with mpmath.workdps(400):
         pairs = zip(points, getattr(special, name)(points), strict=True)
@@ -139,7 +140,7 @@ def algebra() -> dict[str, Any]:
     }
 
 
-def line(name: str, array: Any) -> str:
+def line(name: str, array: ArrayLike) -> str:
     array = np.asarray(array, dtype=float)
     return (
         f"{name}|{' '.join(map(str, array.shape))}|{' '.join(repr(float(e)).removesuffix('.0') for e in array.flat)}\n"
