@@ -46,9 +46,9 @@ pub fn compile(optimised: &Optimised, passing: &[Passing], machine: &Machine) ->
     plan(optimised, passing, Planner::new(machine))
 }
 
-/// As `compile`, with kernels that can also run a few work-groups at a time, and give the same bits.
-pub fn compile_streamed(optimised: &Optimised, passing: &[Passing], machine: &Machine) -> Result<Plan> {
-    plan(optimised, passing, Planner::streaming(machine))
+/// As `compile`, with kernels that can also run a few work-groups at a time within `room` bytes, and give the same bits.
+pub fn compile_streamed(optimised: &Optimised, passing: &[Passing], machine: &Machine, room: usize) -> Result<Plan> {
+    plan(optimised, passing, Planner::streaming(machine, room))
 }
 
 fn plan(optimised: &Optimised, passing: &[Passing], mut planner: Planner) -> Result<Plan> {

@@ -194,7 +194,12 @@ impl Dispatcher {
             let optimised = self.optimise(graph)?;
             let mut plan = pipeline::compile(&optimised, &key.passing, &self.machine)?;
             if !engine.has_room_for(&plan) {
-                plan = pipeline::compile_streamed(&optimised, &key.passing, &self.machine)?;
+                plan = pipeline::compile_streamed(
+                    &optimised,
+                    &key.passing,
+                    &self.machine,
+                    key.budget.min(engine.max_buffer_bytes()),
+                )?;
             }
             let literals = literals(&optimised.graph);
             let varying = &literals - self.first_literals.get_or_init(|| literals.clone());

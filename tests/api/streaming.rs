@@ -65,7 +65,7 @@ fn scans_and_histograms_stream() {
     assert_streams(MIB, workloads::cumsum, &x);
     let weighted = |x: Expr1<f32>| zeros_like(x.slice(s![..100])).scatter_add((x * 99.0).cast::<i32>(), x);
     assert_streams(MIB, weighted, &x);
-    assert_streams(2 * MIB, workloads::histogram, &x);
+    assert_streams(MIB, workloads::histogram, &x);
 }
 
 #[test]
@@ -83,6 +83,15 @@ fn matrix_products_stream_along_their_rows_and_their_depth() {
     let tall = noise((20_011, 48));
     assert_streams(2 * MIB, workloads::matmul, (&tall, &noise((48, 70))));
     assert_streams(2 * MIB, |x: Expr2<f32>| x.t().dot(x), &tall);
+}
+
+#[test]
+fn columns_stream_where_rows_would_not_fit() {
+    let (wide, square) = (noise((24, 70_001)), noise((1028, 1028)));
+    assert_streams(2 * MIB, |x: Expr2<f32>| x.cumsum(Axis(0)) - x.mean_axis(Axis(0)), &wide);
+    assert_streams(3 * MIB, workloads::transpose_add, (&square, &square));
+    assert_streams(2 * MIB, workloads::softmax, wide.t());
+    assert_streams(MIB, workloads::matmul, (square.slice(s![..300, ..]), square.view()));
 }
 
 #[test]

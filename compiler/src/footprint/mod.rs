@@ -2,19 +2,25 @@
 //!
 //! A footprint is the kernel's index arithmetic and nothing else. Run on intervals of numbers, it bounds every position.
 
+mod reach;
 mod spans;
+mod window;
 
 use std::ops::Range;
 
 use self::spans::Spans;
-pub use self::spans::{ANY, Span};
+pub use self::{
+    reach::Reach,
+    spans::{ANY, Span},
+    window::Window,
+};
 use crate::{
     graph::{Scalar, Site},
     kernel::IndexOp,
-    plan::{Argument, BufferId, Launch},
+    plan::{Argument, Launch},
 };
 
-/// What a launch touches. Its last arguments say which piece of it runs, and are all zero for the whole.
+/// What a launch touches. Its last arguments say which piece of it runs: as planned, the whole.
 #[derive(Clone, Debug)]
 pub struct Footprint {
     /// The integers that positions are computed from, operands first.
@@ -52,36 +58,10 @@ pub enum Value {
     Cast(ValueId, Span),
 }
 
-/// How a kernel uses one array.
-#[derive(Clone, Debug)]
-pub struct Reach {
-    /// The array.
-    pub buffer: BufferId,
-    /// The size of its elements.
-    pub element_bytes: usize,
-    /// Whether the kernel may write it.
-    pub is_written: bool,
-    /// For each access, the element of its first lane, and how far from that the last lane's is.
-    pub accesses: Vec<[ValueId; 2]>,
-    /// A stretch of it starts and ends at a multiple of so many elements, which keeps vectors aligned.
-    pub granule: usize,
-    /// Whether a window on it may have a second stretch.
-    pub has_seam: bool,
-}
-
-/// The bytes of an array that a piece is given, end to end: a stretch, and a later one that may be empty.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Window(pub Range<usize>, pub Range<usize>);
-
-impl Window {
-    /// All of an array of so many bytes.
-    pub fn whole(bytes: usize) -> Window {
-        Window(0..bytes, bytes..bytes)
-    }
-
-    /// Its size, which is never 0.
-    pub fn bytes(&self) -> usize {
-        self.0.len() + self.1.len()
+impl Value {
+    /// Its one number, if it is always the same.
+    pub fn constant(self) -> Option<i64> {
+        if let Value::Within((least, most)) = self { (least == most).then_some(least) } else { None }
     }
 }
 
@@ -91,15 +71,7 @@ impl Footprint {
         let mut buffers: Vec<_> = arguments.iter().filter_map(Argument::buffer).collect();
         buffers.sort_unstable();
         buffers.dedup();
-        let accesses = vec![[ValueId(0); 2]];
-        let reach = |buffer| Reach {
-            buffer,
-            element_bytes: 1,
-            is_written: true,
-            accesses: accesses.clone(),
-            granule: 1,
-            has_seam: false,
-        };
+        let reach = |buffer| Reach { is_written: true, accesses: vec![[ValueId(0); 2]], ..Reach::new(buffer, 1) };
         Footprint {
             values: vec![Value::Within(ANY)],
             arrays: buffers.into_iter().map(reach).collect(),
@@ -111,19 +83,30 @@ impl Footprint {
     /// A window on each array, given the bytes of each, that holds all that some work-groups touch.
     pub fn windows(&self, groups: Range<usize>, sizes: &[usize]) -> Vec<Window> {
         let values = self.evaluate(groups);
-        self.arrays.iter().zip(sizes).map(|(array, &bytes)| array.window(&values, bytes)).collect()
+        self.arrays.iter().zip(sizes).map(|(array, &bytes)| array.window(&self.values, &values, bytes)).collect()
     }
 
     /// The launch of some of the work-groups of `whole`, on these windows.
     pub fn piece(&self, whole: &Launch, groups: Range<usize>, windows: &[Window]) -> Launch {
         let mut numbers = vec![groups.start];
-        for (array, Window(first, second)) in self.arrays.iter().zip(windows) {
-            let bytes = [first.start, first.end, second.start - first.end];
-            numbers.extend(bytes.map(|bytes| bytes / array.element_bytes).iter().take(array.arguments()));
-        }
+        numbers.extend(self.arrays.iter().zip(windows).flat_map(|(array, window)| array.arguments(window)));
         let own = whole.arguments[..whole.arguments.len() - numbers.len()].iter().copied();
         let arguments = own.chain(numbers.into_iter().map(|number| Argument::Scalar(Scalar::new(number as i64))));
         Launch { arguments: arguments.collect(), groups: groups.len(), footprint: None, ..*whole }
+    }
+
+    /// The constants that it multiplies by, among which are the lengths of its arrays' rows.
+    pub fn factors(&self) -> Vec<usize> {
+        let operands = self.values.iter().filter_map(|value| match value {
+            Value::Apply(IndexOp::Mul, a, b) => Some([a, b]),
+            _ => None,
+        });
+        let constants = operands.flatten().filter_map(|id| self.values[id.0].constant());
+        let mut factors: Vec<_> =
+            constants.map(|factor| factor.unsigned_abs() as usize).filter(|&factor| factor > 1).collect();
+        factors.sort_unstable();
+        factors.dedup();
+        factors
     }
 
     fn evaluate(&self, groups: Range<usize>) -> Vec<Spans> {
@@ -145,32 +128,5 @@ impl Footprint {
             });
         }
         known
-    }
-}
-
-impl Reach {
-    /// How many of these the kernel is told, in elements: where the window starts, where its first stretch ends, and
-    /// the gap to its second.
-    pub fn arguments(&self) -> usize {
-        if self.has_seam { 3 } else { 1 }
-    }
-
-    fn window(&self, values: &[Spans], bytes: usize) -> Window {
-        let (len, granule) = ((bytes / self.element_bytes) as i64, self.granule as i64);
-        let touched = self.accesses.iter().flat_map(|&[first, width]| {
-            let (back, ahead) = values[width.0].hull().unwrap_or_default();
-            let lanes = values[first.0].apply(IndexOp::Add, &(back.min(0), ahead.max(0)).into());
-            lanes.within((0, len - 1)).iter().collect::<Vec<_>>()
-        });
-        let rounded =
-            touched.map(|(least, most)| (least - least % granule, (most - most % granule + granule).min(len) - 1));
-        let spans = rounded.collect::<Spans>().at_most(1 + usize::from(self.has_seam));
-        let mut stretches = spans
-            .iter()
-            .map(|(least, most)| least as usize * self.element_bytes..(most as usize + 1) * self.element_bytes);
-        // OpenCL has no buffer of size zero.
-        let first = stretches.next().unwrap_or(0..self.element_bytes);
-        let second = stretches.next().unwrap_or(first.end..first.end);
-        Window(first, second)
     }
 }

@@ -17,21 +17,22 @@ use crate::{
 /// So many cores that each work-item of a CPU takes the least that is worth its while.
 const COUNTLESS: usize = 1 << 24;
 
-#[derive(Default)]
 pub(super) struct Streaming {
+    /// The bytes that the device has for a launch.
+    room: usize,
     /// For each line that reads or writes at computed positions, the bytes of the largest array that it indexes.
     indexed: FxHashMap<Site, usize>,
 }
 
 impl<'a> Planner<'a> {
-    /// A planner whose launches have footprints.
-    pub fn streaming(machine: &'a Machine) -> Planner<'a> {
-        Planner { streaming: Some(Streaming::default()), ..Planner::new(machine) }
+    /// A planner whose launches have footprints, for a device with `room` bytes.
+    pub fn streaming(machine: &'a Machine, room: usize) -> Planner<'a> {
+        Planner { streaming: Some(Streaming { room, indexed: FxHashMap::default() }), ..Planner::new(machine) }
     }
 
     /// Notes the lines of a graph that may prevent a cut, and changes the machine that its nests are scheduled for.
     pub(super) fn prepare_streaming(&mut self, graph: &Graph, machine: &mut Machine) {
-        let Some(Streaming { indexed }) = &mut self.streaming else { return };
+        let Some(Streaming { indexed, .. }) = &mut self.streaming else { return };
         for (_, node) in graph.nodes().filter(|(_, node)| matches!(node.op, Op::Gather(_) | Op::Scatter(_))) {
             let bytes = indexed.entry(node.site).or_default();
             *bytes = graph[node.operands[0]].ty.bytes().max(*bytes);
@@ -48,9 +49,9 @@ impl<'a> Planner<'a> {
         kernel: &'k Kernel,
         sites: &[Site],
     ) -> (Cow<'k, Kernel>, Option<Arc<Footprint>>) {
-        let Some(Streaming { indexed }) = &self.streaming else { return (Cow::Borrowed(kernel), None) };
+        let Some(Streaming { room, indexed }) = &self.streaming else { return (Cow::Borrowed(kernel), None) };
         let site = sites.last().copied().unwrap_or_else(Site::caller);
-        let (kernel, footprint) = for_pieces(kernel, &self.current.buffers, self.machine, site);
+        let (kernel, footprint) = for_pieces(kernel, site, &self.current.buffers, self.machine, *room);
         let indexed =
             sites.iter().filter_map(|site| Some((*site, *indexed.get(site)?))).max_by_key(|&(_, bytes)| bytes);
         (Cow::Owned(kernel), Some(Arc::new(Footprint { indexed, ..footprint })))

@@ -8,62 +8,88 @@
 //! Each group computes what it would have in a whole launch, so no bit of a result depends on where the pieces end.
 //! Halos, carries and partial sums are no special case: they are what the kernel's [`Footprint`] says that it touches.
 //!
-//! A window is one stretch of an array. Where groups read two places far apart, as a periodic stencil does at its ends
-//! and `x - x[0]` everywhere, it is two, which costs each access a comparison.
+//! A window is one stretch of an array, unless that would be too large. Then it has gaps: between the columns of a
+//! transpose, or between the two ends of a periodic stencil.
 
 mod survey;
 
 use rustc_hash::FxHashMap;
 
 use crate::{
-    footprint::Footprint,
+    footprint::{Footprint, Window},
     graph::{DType, Pointwise, Scalar, Site},
     kernel::{Access, Expr, ExprKind, Kernel, Pattern, Role, Statement, Var, Variable},
     plan::{Argument, Buffer},
     target::Machine,
 };
 
-/// In so many parts a launch is looked at, to find the arrays of which it reads two places.
+/// In so many parts a launch is looked at, to find the arrays whose windows need gaps.
 const PROBES: usize = 16;
+/// A window is too large if there is no room for so many like it.
+const WINDOWS_AT_ONCE: usize = 8;
 
-/// The kernel for pieces, and its footprint. One with no room for more arguments stays as it is.
-pub fn for_pieces(kernel: &Kernel, buffers: &[Buffer], machine: &Machine, site: Site) -> (Kernel, Footprint) {
+/// The kernel for pieces that have `room` bytes, and its footprint. One that can take no more arguments stays as it is.
+pub fn for_pieces(
+    kernel: &Kernel,
+    site: Site,
+    buffers: &[Buffer],
+    machine: &Machine,
+    room: usize,
+) -> (Kernel, Footprint) {
     let mut footprint = survey::footprint(kernel, site);
-    choose_seams(&mut footprint, kernel.groups, buffers);
-    let arguments: Vec<_> = kernel.parameters().into_iter().map(|(_, argument)| argument).collect();
-    let added: usize = footprint.arrays.iter().map(|array| array.arguments()).sum();
-    if arguments.len() + 1 + added > machine.max_argument_bytes.min(2040) / 8 {
-        return (kernel.clone(), Footprint::opaque(&arguments, site));
-    }
+    let sizes: Vec<_> = footprint.arrays.iter().map(|array| buffers[array.buffer.0].ty.bytes()).collect();
+    choose_gaps(&mut footprint, kernel.groups, &sizes, room / WINDOWS_AT_ONCE);
 
     let mut variables = kernel.variables.clone();
-    let mut parameter = |name: String| {
-        let role = Role::Number(Argument::Scalar(Scalar::zero(DType::I64)));
+    let mut parameter = |name: String, value: usize| {
+        let role = Role::Number(Argument::Scalar(Scalar::new(value as i64)));
         variables.push(Variable { name, ty: DType::I64.into(), role });
         Expr::new(DType::I64, ExprKind::Var(Var(variables.len() - 1)))
     };
-    let mut mover = Mover { first_group: parameter("first_group".into()), windows: FxHashMap::default() };
-    for array in &footprint.arrays {
+    let mut mover = Mover { first_group: parameter("first_group".into(), 0), windows: FxHashMap::default() };
+    for (array, bytes) in footprint.arrays.iter().zip(sizes) {
         let pointers = kernel.variables.iter().enumerate().filter(|(_, x)| survey::buffer_of(x) == Some(array.buffer));
         let name = &pointers.clone().next().expect("the array is a parameter").1.name;
-        let parts = ["from", "seam", "gap"].iter().take(array.arguments());
-        let window: Vec<_> = parts.map(|part| parameter(format!("{name}_{part}"))).collect();
+        let parts = ["from", "pitch", "gap"].iter().zip(array.arguments(&Window::plain(0..bytes)));
+        let window: Vec<_> = parts.map(|(part, whole)| parameter(format!("{name}_{part}"), whole)).collect();
         mover.windows.extend(pointers.map(|(pointer, _)| (pointer, window.clone())));
     }
-    (Kernel { variables, body: mover.block(&kernel.body), ..*kernel }, footprint)
+    let moved = Kernel { variables, body: mover.block(&kernel.body), ..*kernel };
+    let arguments: Vec<_> = moved.parameters().into_iter().map(|(_, argument)| argument).collect();
+    if arguments.len() > machine.max_argument_bytes.min(2040) / 8 {
+        return (kernel.clone(), Footprint::opaque(&arguments, site));
+    }
+    (moved, footprint)
 }
 
-/// Gives a second stretch to each array that is only read, if that halves the window of some part of the launch.
-fn choose_seams(footprint: &mut Footprint, groups: usize, buffers: &[Buffer]) {
-    let sizes: Vec<_> = footprint.arrays.iter().map(|array| buffers[array.buffer.0].ty.bytes()).collect();
-    footprint.arrays.iter_mut().for_each(|array| array.has_seam = !array.is_written);
-    let (mut gains, step) = (vec![false; sizes.len()], groups.div_ceil(PROBES));
-    for start in (0..groups).step_by(step) {
-        for (gains, window) in gains.iter_mut().zip(footprint.windows(start..groups.min(start + step), &sizes)) {
-            *gains |= window.1.start - window.0.end > window.bytes();
+/// Lets an array's windows have gaps, if that halves one which is larger than `limit`: in the way that saves most.
+fn choose_gaps(footprint: &mut Footprint, groups: usize, sizes: &[usize], limit: usize) {
+    // A few single groups show rows that are too long, and a sweep of all finds the place where an index wraps.
+    let step = groups.div_ceil(PROBES);
+    let sweep = (0..groups).step_by(step).map(|start| start..groups.min(start + step));
+    let probes: Vec<_> = [0, groups / 2, groups - 1].map(|group| group..group + 1).into_iter().chain(sweep).collect();
+    let measure = |footprint: &Footprint| -> Vec<_> {
+        probes.iter().map(|groups| footprint.windows(groups.clone(), sizes)).collect()
+    };
+    if sizes.iter().all(|&bytes| bytes <= limit) {
+        return;
+    }
+    let (plain, mut trial, mut best) = (measure(footprint), footprint.clone(), vec![0; sizes.len()]);
+    for row_len in [None].into_iter().chain(footprint.factors().into_iter().map(Some)) {
+        trial.arrays.iter_mut().for_each(|array| (array.has_gaps, array.row_len) = (true, row_len));
+        let gapped = measure(&trial);
+        for (number, array) in footprint.arrays.iter_mut().enumerate() {
+            let pairs =
+                plain.iter().zip(&gapped).map(|(plain, gapped)| (plain[number].bytes(), gapped[number].bytes()));
+            let savings = pairs
+                .filter(|&(plain, gapped)| plain > limit && plain / 2 > gapped)
+                .map(|(plain, gapped)| plain - gapped);
+            let saving = savings.fold(0, usize::saturating_add);
+            if saving > best[number] {
+                (best[number], array.has_gaps, array.row_len) = (saving, true, row_len);
+            }
         }
     }
-    footprint.arrays.iter_mut().zip(gains).for_each(|(array, gains)| array.has_seam = gains);
 }
 
 /// Rewrites statements for a piece.
@@ -115,22 +141,21 @@ impl Mover {
 
     fn access(&self, Access { memory, at, pattern }: &Access) -> Access {
         let (at, window) = (self.expr(at), self.windows.get(&memory.0).map_or(&[][..], Vec::as_slice));
+        // A distance in the array as one in the window.
+        let closed = |distance: Expr| match window {
+            [_, pitch, gap] => &distance - &distance / cast(pitch, &distance) * cast(gap, &distance),
+            _ => distance,
+        };
         let pattern = match pattern {
             Pattern::Run { live } => Pattern::Run { live: self.expr(live) },
-            Pattern::Strided { stride, live } => Pattern::Strided { stride: self.expr(stride), live: self.expr(live) },
-            // Lanes on both sides of a seam may seem to be side by side.
+            Pattern::Strided { stride, live } => {
+                Pattern::Strided { stride: closed(self.expr(stride)), live: self.expr(live) }
+            }
+            // Lanes on both sides of a gap may seem to be side by side.
             Pattern::Creeping if window.len() > 1 => Pattern::Scattered,
             Pattern::Whole | Pattern::Aligned | Pattern::Creeping | Pattern::Scattered => pattern.clone(),
         };
-        let at = match window {
-            [from] => &at - cast(from, &at),
-            [from, seam, gap] => {
-                let is_first = Expr::apply(Pointwise::Lt, &[&at, &cast(seam, &at)]);
-                let [near, far] = [from.clone(), from + gap].map(|start| cast(&start, &at));
-                &at - Expr::apply(Pointwise::Select, &[&is_first, &near, &far])
-            }
-            _ => at,
-        };
+        let at = window.first().map_or(at.clone(), |from| closed(&at - cast(from, &at)));
         Access { memory: *memory, at, pattern }
     }
 }

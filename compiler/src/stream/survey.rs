@@ -71,14 +71,7 @@ impl Survey<'_> {
         let (variable, arrays) = (&self.kernel.variables[pointer.0], &mut self.footprint.arrays);
         let (buffer, element_bytes) = (buffer_of(variable)?, variable.ty.dtype.bytes());
         if arrays.iter().all(|array| array.buffer != buffer) {
-            arrays.push(Reach {
-                buffer,
-                element_bytes,
-                is_written: false,
-                accesses: Vec::new(),
-                granule: 1,
-                has_seam: false,
-            });
+            arrays.push(Reach::new(buffer, element_bytes));
         }
         arrays.iter_mut().find(|array| array.buffer == buffer)
     }
@@ -138,7 +131,7 @@ impl Survey<'_> {
                 };
                 let ExprKind::Var(x) = *x.kind else { return vec![] };
                 let (before, zero, count) = (self.variables[x.0], self.below(1), self.value(count));
-                if !matches!(self.footprint.values[count.0], Value::Within((0.., _))) {
+                if self.footprint.values[count.0].constant().is_none_or(i64::is_negative) {
                     return vec![];
                 }
                 let bounded = self.add(Value::Counter(zero, count));

@@ -94,7 +94,9 @@ impl<'a> Cut<'a> {
     pub fn windows(&self, groups: Range<usize>) -> Vec<Window> {
         let sizes: Vec<_> = self.supplies.iter().map(|supply| supply.bytes).collect();
         let windows = self.footprint.windows(groups, &sizes).into_iter().zip(&self.supplies);
-        windows.map(|(window, supply)| if supply.is_windowed { window } else { Window::whole(supply.bytes) }).collect()
+        windows
+            .map(|(window, supply)| if supply.is_windowed { window } else { Window::plain(0..supply.bytes) })
+            .collect()
     }
 
     /// Why work-groups that need so many bytes of each array cannot run.

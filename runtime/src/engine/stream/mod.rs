@@ -4,9 +4,10 @@
 //! it come back, and the windows of the next are uploaded.
 
 mod cut;
+mod host;
 mod progress;
 
-use std::{mem, ops::Range, sync::Arc};
+use std::sync::Arc;
 
 use arraze_compiler::{
     error::{Error, ErrorKind, Result},
@@ -15,13 +16,13 @@ use arraze_compiler::{
 };
 
 pub(super) use self::cut::Cut;
+use self::host::{Collector, part};
 pub use self::progress::{Progress, Watcher};
 use super::{
-    Engine, Input, Resident,
-    buffer::{Buffer, Place},
+    Engine, Input,
+    buffer::Place,
     call::{Call, Frame, Value},
     executable::commands,
-    room::Pins,
 };
 use crate::{
     layout::{Bytes, room_for},
@@ -36,14 +37,6 @@ enum Feed<'a> {
     Read(Bytes<'a>),
     /// Each writes a window.
     Written(Collector),
-}
-
-/// A result that is put together on the host.
-struct Collector {
-    /// Its bytes, as far as any piece has come.
-    bytes: Vec<u8>,
-    /// The window of the latest piece, until it is fetched.
-    awaited: Option<(Range<usize>, Arc<Buffer>)>,
 }
 
 /// A piece that has been launched.
@@ -103,9 +96,8 @@ impl<'a> Call<'a> {
         let mut feeds = feeds.collect::<Result<Vec<_>>>()?;
         self.run_pieces(frame, launch, footprint, &cut, &mut feeds)?;
         for ((array, reach), feed) in arrays.into_iter().zip(&footprint.arrays).zip(feeds) {
-            if let (Value::Pooled(buffer), Feed::Written(Collector { mut bytes, .. })) = (&array, feed) {
-                bytes.resize(buffer.bytes, 0);
-                buffer.settle_on_host(Arc::new(bytes));
+            if let (Value::Pooled(buffer), Feed::Written(result)) = (&array, feed) {
+                buffer.settle_on_host(result.finish(buffer.bytes));
             }
             frame.buffers[reach.buffer.0] = array;
         }
@@ -138,16 +130,16 @@ impl<'a> Call<'a> {
                     Feed::Written(_) => Value::Vacant,
                 };
             }
-            // A window may be wider than what its groups write, and must then start with what earlier ones wrote.
-            let overlaps = |(feed, window): (&Feed, &Window)| matches!(feed, Feed::Written(result) if window.0.start < result.reached());
+            let overlaps =
+                |(feed, window): (&Feed, &Window)| matches!(feed, Feed::Written(result) if result.overlaps(window));
             if feeds.iter().zip(&windows).any(overlaps) {
                 land(engine, flight.take(), feeds)?;
             }
-            for ((feed, Window(range, _)), reach) in feeds.iter().zip(&windows).zip(&footprint.arrays) {
+            for ((feed, window), reach) in feeds.iter().zip(&windows).zip(&footprint.arrays) {
                 if let Feed::Written(result) = feed {
-                    let buffer = result.open(engine, range).map_err(explain)?;
+                    let buffer = result.open(engine, window).map_err(explain)?;
                     frame.buffers[reach.buffer.0] = Value::Pooled(buffer.clone());
-                    written.push((range.clone(), buffer));
+                    written.push((window.clone(), buffer));
                 }
             }
             self.launch(frame, &footprint.piece(launch, groups.clone(), &windows), true).map_err(explain)?;
@@ -155,7 +147,7 @@ impl<'a> Call<'a> {
 
             let progress = Progress::new(groups.end, launch.groups, footprint.site);
             land(engine, flight.replace(Flight { done: self.submit()?, progress }), feeds)?;
-            collectors(feeds).zip(written).for_each(|(result, window)| result.awaited = Some(window));
+            collectors(feeds).zip(written).for_each(|(result, (window, buffer))| result.expect(window, buffer));
             first = groups.end;
         }
         land(engine, flight, feeds)
@@ -183,25 +175,7 @@ impl<'a> Call<'a> {
         if !matches!(array, Value::Pooled(buffer) if matches!(buffer.place(), Place::Nowhere)) {
             bytes.extend_from_slice(self.move_to_host(array)?.as_slice());
         }
-        Ok(Collector { bytes, awaited: None })
-    }
-}
-
-impl Collector {
-    /// How far it has contents, or will have.
-    fn reached(&self) -> usize {
-        self.awaited.as_ref().map_or(0, |(range, _)| range.end).max(self.bytes.len())
-    }
-
-    /// A buffer for a window, with the contents that it has so far.
-    fn open(&self, engine: &Engine, window: &Range<usize>) -> Result<Arc<Buffer>> {
-        let (buffer, known) = (Buffer::new(window.len()), window.start..window.end.min(self.bytes.len()));
-        if !known.is_empty() {
-            let write = |pins: &Pins, after: &_| engine.work.write(&pins[0], 0, &self.bytes[known.clone()], after);
-            engine.command(&[&buffer], write)?;
-            engine.counters.uploaded_bytes.add(known.len());
-        }
-        Ok(buffer)
+        Ok(Collector::new(bytes))
     }
 }
 
@@ -209,27 +183,11 @@ impl Collector {
 fn land(engine: &Engine, flight: Option<Flight>, feeds: &mut [Feed]) -> Result<()> {
     let Some(Flight { done, progress }) = flight else { return Ok(()) };
     done.wait()?;
-    for Collector { bytes, awaited } in collectors(feeds) {
-        let (range, buffer) = mem::take(awaited).expect("each piece writes a window of each result");
-        bytes.resize(range.end.max(bytes.len()), 0);
-        engine.counters.spilled_bytes.add(range.len());
-        let window = Resident { buffer, filled: None, status: None };
-        engine.read_into(&window, 0..range.len(), &mut bytes[range])?;
-    }
+    collectors(feeds).try_for_each(|result| result.fetch(engine))?;
     engine.watcher.tell(&progress);
     Ok(())
 }
 
 fn collectors<'f>(feeds: &'f mut [Feed]) -> impl Iterator<Item = &'f mut Collector> {
     feeds.iter_mut().filter_map(|feed| if let Feed::Written(result) = feed { Some(result) } else { None })
-}
-
-/// A window's bytes, which are copied only if they are two stretches.
-fn part<'a>(whole: &Bytes<'a>, window @ Window(first, second): &Window) -> Result<Bytes<'a>> {
-    if second.is_empty() {
-        return Ok(whole.slice(first.clone()));
-    }
-    let mut joined = room_for::<u8>(window.bytes())?;
-    [first, second].into_iter().for_each(|stretch| joined.extend_from_slice(&whole.as_slice()[stretch.clone()]));
-    Ok(joined.into())
 }
