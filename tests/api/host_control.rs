@@ -92,3 +92,16 @@ fn lanes_stop_alone_and_loops_and_branches_nest() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_step_a_test_and_a_branch_may_scan() -> Result<()> {
+    for backend in schedules().take(1) {
+        let f = backend.jit(|x: Expr1<i32>| {
+            let sums = |x: Expr1<i32>| x.cumsum(Axis(0));
+            let last = while_loop(x, |x| sums(x).max().lt(20), sums);
+            cond(last.sum().gt(0), || sums(last), || last)
+        });
+        assert_eq!(f.call(array![1, 1, 1])?.to_ndarray()?, array![1, 6, 21], "{backend}");
+    }
+    Ok(())
+}

@@ -9,6 +9,8 @@ use crate::graph::{
 pub fn expand(graph: &Graph, may_fuse: bool, lower_body: &dyn Fn(&Graph) -> Graph) -> Graph {
     let mut expanded = graph.rebuild(|b, id, operands| match &graph[id].op {
         Op::Region(region) => b.add(Op::Region(region.map_bodies(|body| lower_body(body))), operands),
+        // A token is empty, but its outputs are not. The planner lowers a body again after adding to it.
+        op @ Op::Scanner(_) => b.add(op.clone(), operands),
         _ => expand_node(b, &graph[id], operands, may_fuse),
     });
     // `rebuild` keeps parameters as they are, and an empty one may be returned.
