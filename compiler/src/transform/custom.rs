@@ -7,10 +7,11 @@ use super::{
     algebra::{Flow, instantiate},
     has_regions,
     jvp::{Dual, Mode, influences, pullback, push},
+    scan::linear_operands,
 };
 use crate::{
     error::{Error, ErrorKind, Report, Result},
-    graph::{Body, Builder, Graph, Id, Op, Pointwise, Reducer, Region, RegionKind, Rule, Site},
+    graph::{Body, Builder, Combiner, Graph, Id, Op, Pointwise, Reducer, Region, RegionKind, Rule, Site},
 };
 
 /// The tangents of `outputs`, the results of `body` on `operands`, by `rule`.
@@ -143,6 +144,10 @@ fn degree(op: &Op, operands: &[Degree]) -> Option<Degree> {
         (Op::Scatter(scatter), &[base, Zero | Constant, updates]) if scatter.reducer == Reducer::Sum => {
             sum(&[base, updates])
         }
+        (Op::Scan(scan), _) if is_linear(&scan.combiner) => {
+            let (terms, coefficients) = operands.split_at(linear_operands(scan));
+            sum(terms).filter(|_| !coefficients.contains(&Linear))
+        }
         (Op::Pointwise(Cast(dtype)), _) if dtype.is_float() => sum(operands),
         (Op::Pointwise(Select), [_, branches @ ..]) => sum(branches),
         (Op::Pointwise(Mul | MulOrZero) | Op::Contract(_), &[a, b]) | (Op::Pointwise(Div), &[a, b @ Constant]) => {
@@ -152,6 +157,14 @@ fn degree(op: &Op, operands: &[Degree]) -> Option<Degree> {
         _ if !operands.contains(&Linear) => Some(Constant),
         (Op::Region(_) | Op::Output(..), _) => Some(Linear),
         _ => None,
+    }
+}
+
+/// Whether a scan is linear in its first operands: a running sum, perhaps in segments, or the derivative of any scan.
+fn is_linear(combiner: &Combiner) -> bool {
+    match combiner {
+        Combiner::Segmented(inner) => **inner == Combiner::ADD,
+        _ => *combiner == Combiner::ADD || matches!(combiner, Combiner::Affine(_)),
     }
 }
 

@@ -45,6 +45,15 @@ fn a_rule_may_solve_for_its_tangent_or_borrow_that_of_another_function() -> arra
 }
 
 #[test]
+fn a_rule_may_scan_its_tangent() -> arraze::Result<()> {
+    let (sums, products) = (|x: Expr1<f64>| x.cumsum(Axis(0)), |x: Expr1<f64>| x.cumprod(Axis(0)));
+    let f = Device::host().jit(move |x: Expr1<f64>| {
+        (custom_jvp(x, sums, |_, _, dx| sums(dx)).sin(), custom_jvp(x, products, |x, _, dx| jvp(x, dx, products).1))
+    });
+    f.check_gradients(array![0.5, -1.5, 2.0], 2)
+}
+
+#[test]
 fn an_argument_that_is_constant_adds_nothing_even_if_its_slope_is_infinite() {
     let f = |x| custom_jvp((x, scalar(0.0)), |(a, b)| a + b.sqrt(), |(_, b), _, (da, db)| da + db / (2.0 * b.sqrt()));
     assert_eq!(at(3.0, move |x| jvp(x, scalar(1.0), f).1), 1.0);
