@@ -6,12 +6,14 @@
 use super::{
     Writer,
     axes::{Window, letter},
+    bins::element,
     body::in_memory,
     passes::{Action, Sink},
     tiles::Tile,
 };
 use crate::{
-    kernel::{Expr, Form, IndexOp, Overlap, Role, Statement, Steps, TermId, Var},
+    graph::Scalar,
+    kernel::{Expr, ExprKind, Form, IndexOp, Overlap, Role, Statement, Steps, TermId, Var},
     schedule::layout::Spread,
     target::Processor,
 };
@@ -43,6 +45,9 @@ impl<'a> Writer<'a> {
         let nest = self.nest;
         let (_, steps) = nest.terms.loops().next().expect("a stencil's nest is its loop");
         let tiles = self.open_tiles(overlap, steps);
+        if self.machine.processor == Processor::Gpu {
+            self.clear(&tiles);
+        }
         // What depends on no axis, such as the count, is computed here once.
         let scalars: Vec<_> = nest.terms.iter().filter(|(_, term)| term.axes.is_empty()).map(|(id, _)| id).collect();
         self.run(vec![Sink::new(Action::Evaluate, &scalars, &[])]);
@@ -99,6 +104,19 @@ impl<'a> Writer<'a> {
         let memory =
             |&slot: &TermId| self.body.declare("tile", in_memory(self.nest.terms[slot].dtype), role(overlap.footprint));
         Tiles { overlap, windows, memories: steps.carried().iter().map(memory).collect() }
+    }
+
+    /// Blocks are stepped whole, so they read the margins and the cells past the grid, though no result depends on those.
+    fn clear(&mut self, tiles: &Tiles) {
+        let own = Expr::new(self.body.index_type(), ExprKind::LocalId);
+        let cells = Window { start: own, end: self.body.integer(tiles.overlap.footprint) };
+        self.repeat("cell", &cells, self.body.integer(self.schedule.grid.size), 1, |writer, at| {
+            for &memory in &tiles.memories {
+                let zero = Expr::constant(Scalar::zero(writer.body.element_type(memory)));
+                writer.body.push(Statement::Store(element(memory, at.clone()), zero));
+            }
+        });
+        self.body.push(Statement::Barrier);
     }
 
     /// Makes the group's windows those of the tile, without so many cells at both ends of each side.
