@@ -2,7 +2,7 @@
 //!
 //! A CPU driver runs a group's work-items one after another, so a missing barrier gives the right answer there.
 
-use std::{env, path::Path};
+use std::{env, fs, path::Path};
 
 use arraze::{Result, prelude::*};
 
@@ -14,16 +14,25 @@ use crate::{
 /// Where Debian and Ubuntu install it. `ARRAZE_TEST_OCLGRIND` names any other place.
 const DRIVER: &str = "/usr/lib/oclgrind/liboclgrind-rt-icd.so";
 
-/// What Oclgrind reports while `body` runs on it in a child process, unless it is not installed.
-fn findings(body: impl FnOnce(Backend) -> Result<()>) -> Option<String> {
+fn driver() -> Option<String> {
     let driver = env::var("ARRAZE_TEST_OCLGRIND").unwrap_or_else(|_| DRIVER.into());
     if !Path::new(&driver).exists() {
         println!("skipped: {driver} is absent");
         return None;
     }
+    Some(driver)
+}
+
+/// What Oclgrind reports while `body` runs on it in a child process, unless it is not installed.
+pub fn findings(body: impl FnOnce(Backend) -> Result<()>) -> Option<String> {
+    let driver = driver()?;
     // Its optimiser miscomputes some masks.
-    let variables =
-        [("OCL_ICD_VENDORS", &*driver), ("OCLGRIND_DATA_RACES", "1"), ("OCLGRIND_BUILD_OPTIONS", "-cl-opt-disable")];
+    let variables = [
+        ("OCL_ICD_VENDORS", &*driver),
+        ("OCLGRIND_DATA_RACES", "1"),
+        ("OCLGRIND_UNINITIALIZED", "1"),
+        ("OCLGRIND_BUILD_OPTIONS", "-cl-opt-disable"),
+    ];
     let child = in_child_process(&variables, || {
         let device = Device::open("gpu")?;
         assert!(device.name().contains("Oclgrind"), "{device}");
@@ -38,17 +47,45 @@ fn assert_is_clean(build: fn(&mut Program)) {
         Trial::new(build).assert_holds([backend].into_iter(), &[Rewriting::Stable], &[Inputs::Arguments]);
         Ok(())
     });
-    assert_eq!(findings.unwrap_or_default(), "");
+    let findings = findings.unwrap_or_default();
+    assert!(findings.is_empty(), "{findings:.3000}");
 }
 
 #[test]
-fn a_race_is_reported() {
+fn each_kind_of_fault_is_reported() {
+    let faults = [
+        ("x[0] = get_global_id(0);", "data race"),
+        ("x[get_global_id(0)] = x[get_global_id(0) + 100000];", "Invalid read"),
+        ("local int tile[2]; x[get_global_id(0)] = tile[0];", "Uninitialized value"),
+        ("if (get_global_id(0)) barrier(CLK_LOCAL_MEM_FENCE);", "divergence"),
+    ];
     let findings = findings(|backend| {
-        // SAFETY: it stays inside its array. Its race is on the simulated device, which only records it.
-        let racy = unsafe { Kernel::new("racy", "kernel void racy(global int *x) { x[0] = get_global_id(0); }") };
-        backend.jit(move || racy.launch(2, (), Expr1::<i32>::zeros(1))).call(())?.wait()
+        faults.into_iter().try_for_each(|(body, _)| {
+            // SAFETY: the device is simulated, and only records what the kernel does wrong.
+            let kernel = unsafe { Kernel::new("faulty", &format!("kernel void faulty(global int *x) {{ {body} }}")) };
+            let kernel = kernel.with_work_group([2]);
+            backend.jit(move || kernel.launch(2, (), Expr1::<i32>::zeros(2))).call(())?.wait()
+        })
     });
-    assert!(findings.is_none_or(|findings| findings.contains("data race")));
+    let Some(findings) = findings else { return };
+    faults.iter().for_each(|(_, report)| assert!(findings.contains(report), "no `{report}` in:\n{findings}"));
+}
+
+#[test]
+fn a_platform_with_no_device_hides_no_other() -> Result<()> {
+    let (Some(driver), Ok(pocl)) = (driver(), fs::read("/etc/OpenCL/vendors/pocl.icd")) else { return Ok(()) };
+    let vendors = Path::new(env!("CARGO_TARGET_TMPDIR")).join("two-drivers");
+    fs::create_dir_all(&vendors)?;
+    fs::write(vendors.join("a.icd"), pocl)?;
+    fs::write(vendors.join("b.icd"), driver)?;
+    let child = in_child_process(&[("OCL_ICD_VENDORS", vendors.to_str().unwrap()), ("POCL_DEVICES", "none")], || {
+        assert!(Device::auto()?.name().contains("Oclgrind"));
+        let error = Device::open("cpu:7").unwrap_err().to_string();
+        assert!(error.contains("finds no device") && error.contains("Oclgrind"), "{error}");
+        Ok(())
+    });
+    child.expect_success();
+    Ok(())
 }
 
 /// Small whole numbers, so that sums are exact in any order.

@@ -7,6 +7,7 @@ mod adapter;
 mod context;
 mod event;
 mod memory;
+mod oclgrind;
 mod operation;
 mod partition;
 mod program;

@@ -88,10 +88,11 @@ impl Queue {
         offset: usize,
         after: &[Event],
     ) -> Result<Event> {
-        let (from, to) = (from.handle(), to.handle());
-        self.enqueue_watched(Operation::Copy.of(range.len()), after, |driver, Common { queue, waits, after, event }| {
-            driver.clEnqueueCopyBuffer(queue, from, to, range.start, offset, range.len(), waits, after, event)
+        let len = range.len();
+        self.enqueue_watched(Operation::Copy.of(len), after, |driver, Common { queue, waits, after, event }| {
+            driver.clEnqueueCopyBuffer(queue, from.handle(), to.handle(), range.start, offset, len, waits, after, event)
         })
+        .and_then(|end| self.written(to, len, end))
     }
 
     /// Enqueues the setting of the first `bytes` of `memory` to `value`.
@@ -101,6 +102,7 @@ impl Queue {
         self.enqueue_watched(Operation::Fill.of(bytes), after, |driver, Common { queue, waits, after, event }| {
             driver.clEnqueueFillBuffer(queue, to, pattern, 1, 0, bytes, waits, after, event)
         })
+        .and_then(|end| self.written(memory, 1, end))
     }
 
     /// Enqueues the move of a buffer that is about to be overwritten to this queue's device.

@@ -53,6 +53,7 @@ impl Queue {
                 driver.clEnqueueWriteBuffer(queue, to, blocks, offset, from.len(), from.cast(), waits, after, event)
             },
         )
+        .and_then(|end| self.written(memory, from.len(), end))
     }
 
     /// Gives the end of the copy, unless it `blocks`.
