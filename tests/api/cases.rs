@@ -1,12 +1,10 @@
 //! Cases in which array compilers go wrong. Each stands for a kind of fault, and states the right answer outright.
 
-use std::thread;
-
 use arraze::{ErrorKind, Result, prelude::*};
 
 use crate::{
     agreement::{EXACT, Inputs, LEVELS, Program, Tolerance::Relative, Trial},
-    support::{Backend, backends, schedules},
+    support::{Backend, backends, on_small_stack, schedules},
 };
 
 const INF: f32 = f32::INFINITY;
@@ -265,7 +263,7 @@ fn unrolled(backend: &Backend, times: usize, step: fn(Expr1<i32>) -> Expr1<i32>,
         assert!(!function.explain(&input).unwrap().to_string().is_empty());
         function.call(&input).unwrap().to_ndarray().unwrap()
     };
-    thread::Builder::new().stack_size(2 << 20).spawn(run).unwrap().join().unwrap()
+    on_small_stack(run)
 }
 
 /// The backends share the passes that see the whole graph, and those are slow unoptimised, so one takes the full depth.

@@ -130,7 +130,9 @@ fn assert_each<A: Copy + Into<f64>, E: Copy + Into<f64>, D: Dimension>(
 
 /// A file of the data sets that lie beside the checkout. If it is absent, this says that the test is skipped.
 pub fn shared_data(name: &str) -> Option<PathBuf> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data").join(name);
+    // A test binary that is copied to another machine looks in its working directory.
+    let folders = [Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data"), "shared/data".into()];
+    let path = folders.iter().find(|folder| folder.exists()).unwrap_or(&folders[0]).join(name);
     if !path.exists() {
         println!("skipped: {} is absent", path.display());
     }
@@ -177,6 +179,11 @@ pub fn in_child_process(variables: &[(&str, &str)], body: impl FnOnce() -> arraz
     let output = command.envs(variables.iter().copied()).output().unwrap();
     assert!(String::from_utf8_lossy(&output.stdout).contains(STARTED), "the child did not run `{test}`: {output:?}");
     Child { status: output.status, stderr: String::from_utf8_lossy(&output.stderr).into_owned() }
+}
+
+/// Runs `body` on a stack of 2 MiB, which is what Rust gives a new thread.
+pub fn on_small_stack<R: Send>(body: impl FnOnce() -> R + Send) -> R {
+    thread::scope(|scope| thread::Builder::new().stack_size(2 << 20).spawn_scoped(scope, body).unwrap().join().unwrap())
 }
 
 /// What `f` returns for `args` on the `host` device, as ndarrays.

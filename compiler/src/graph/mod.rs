@@ -40,6 +40,10 @@ pub(crate) use types::require;
 pub use types::{ArrayType, Broken, MAX_ELEMENTS, MAX_RANK, Shape, check_limits, infer};
 pub use user_kernel::{UserKernel, UserLaunch};
 
+use crate::error::{ErrorKind, Report};
+
+const MAX_NODES: usize = 4_000_000;
+
 /// A node of a [`Graph`]. Ids ascend in topological order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Id(u32);
@@ -164,6 +168,17 @@ impl Graph {
     /// Drops the nodes that no result depends on. Parameters stay: they are the calling convention.
     pub fn pruned(&self) -> Graph {
         self.rebuild(|builder, id, operands| builder.add(self[id].op.clone(), operands))
+    }
+
+    /// Refuses a graph that the call at `site` has made too large to compile in a few gigabytes.
+    pub fn check_size(&self, site: Site) -> Result<(), Report> {
+        if self.nodes.len() <= MAX_NODES {
+            return Ok(());
+        }
+        let report = Report::new(ErrorKind::Trace, "a function has more than 4,000,000 operations");
+        let hint =
+            "a Rust loop unrolls, where `iterate` and `fold` do not; each order of derivative multiplies the size";
+        Err(report.with_label(site, "the limit is passed here").with_note(hint))
     }
 
     /// Checks the invariants, and names the first node that breaks one.

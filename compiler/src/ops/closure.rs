@@ -2,7 +2,7 @@
 
 use crate::{
     graph::{ArrayType, Body, Graph, Id, Op, Region, RegionKind, Scope, Site},
-    trace::{Mistake, Tracer, Value, inspect, scoped, stand_in},
+    trace::{Mistake, Tracer, Value, check_depth, inspect, scoped, stand_in},
     tree::{Flat, Structure, Tree, disassemble, reassemble},
 };
 
@@ -71,6 +71,7 @@ impl Call {
 
     /// Traces `f` on fresh arguments of these types. For `reach`, see [`Scope::close`].
     pub fn trace(self, types: &[ArrayType], reach: usize, f: &dyn Fn(Vec<Value>) -> Flat<Value>) -> Closure {
+        check_depth(self.site);
         let (structure, results, closed) = scoped(|| {
             let scope = self.inspect(|t| Ok(Scope::open(&mut t.builder(), types.iter().cloned())));
             let arguments = self.record(types, |_| Ok(scope.iter().flat_map(Scope::arguments).copied().collect()));

@@ -8,6 +8,7 @@
 
 mod element;
 mod expr;
+mod limits;
 mod padding;
 mod scope;
 mod sizing;
@@ -17,6 +18,7 @@ mod tracer;
 
 pub use element::{Bits, Element, Float, Integer, Number};
 pub use expr::{Expr, Expr0, Expr1, Expr2, Expr3, Expr4, Expr5, Expr6, ExprD, Max, Operand, Origin, Rank};
+pub use limits::check_depth;
 pub use padding::{Length, Lengths, Padded, bounds, check_equal, resize};
 pub use scope::{Value, on_behalf_of, scoped};
 pub use sizing::{Sizing, capacity_for, depends_on_closure};

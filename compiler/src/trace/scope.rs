@@ -7,7 +7,7 @@ use std::{
 
 use rustc_hash::FxHashMap;
 
-use super::{Sizing, Tracer, padding::Padding, sizing::Demands};
+use super::{Sizing, Tracer, limits::unless_abandoned, padding::Padding, sizing::Demands};
 use crate::{
     error::{Report, Result},
     graph::{ArrayType, DType, Graph, Id, Site},
@@ -63,6 +63,11 @@ impl Trace {
         Value { node: self.scopes.last().map(|&scope| (scope, id)), site, dtype: ty.dtype, rank: ty.rank() as u8 }
     }
 
+    /// How many closures are running.
+    pub fn depth(&self) -> usize {
+        self.scopes.len() - 1
+    }
+
     /// The node of a value, if its scope is open.
     pub fn node(&self, value: Value) -> Option<Id> {
         value.node.filter(|(scope, _)| self.scopes.contains(scope)).map(|(_, id)| id)
@@ -107,7 +112,7 @@ pub(super) fn function(
 
     TRACES.with_borrow_mut(|traces| traces.push(trace));
     let _closing = Closing(|| _ = TRACES.with_borrow_mut(Vec::pop));
-    let results = body(parameters);
+    let results = unless_abandoned(|| body(parameters)).unwrap_or_default();
 
     let finished = with_trace(|trace| {
         let sizing = Tracer::new(trace, "return", site).finish(&results);

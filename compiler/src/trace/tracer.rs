@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::{
     Length, Lengths, Value,
+    limits::check_size,
     scope::{Trace, with_trace},
 };
 use crate::{
@@ -93,6 +94,7 @@ impl Mistake {
 ///
 /// `f` must not use an `Expr`'s methods or run the user's code: the trace is lent to it.
 pub fn inspect<R>(operation: &'static str, site: Site, f: impl FnOnce(&mut Tracer) -> Result<R, Mistake>) -> Option<R> {
+    check_size(site);
     with_trace(|trace| {
         let mut tracer = Tracer::new(trace, operation, site);
         let result = f(&mut tracer).map_err(|mistake| tracer.keep_mistake(mistake)).ok();
@@ -108,6 +110,7 @@ pub fn record(
     (dtype, rank): (DType, Option<usize>),
     build: &mut dyn FnMut(&mut Tracer) -> Result<Id, Mistake>,
 ) -> Value {
+    check_size(site);
     let recorded = with_trace(|trace| {
         let mut tracer = Tracer::new(trace, operation, site);
         let id = build(&mut tracer).unwrap_or_else(|mistake| {

@@ -123,7 +123,11 @@ fn replace_regions(
 ) -> Result<Graph> {
     let replaced = function(signature(graph), |copy, parameters| {
         sweep(graph, parameters, |id, node, operands| match &node.op {
-            Op::Region(region) => replace(&mut copy.at(node.site), id, region, operands).map(Values::from),
+            Op::Region(region) => {
+                let results = replace(&mut copy.at(node.site), id, region, operands)?;
+                copy.check_size(node.site)?;
+                Ok(results.into())
+            }
             op => Ok(smallvec![copy.at(node.site).add(op.clone(), operands)]),
         })
     })?;
