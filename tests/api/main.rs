@@ -1,5 +1,6 @@
 //! Tests of the public API, in one binary so that they link once and share built programs.
 
+mod accuracy;
 mod agreement;
 #[cfg(feature = "archives")]
 mod archives;
