@@ -9,6 +9,7 @@ mod budget;
 mod builds;
 mod calls;
 mod cases;
+mod cases_at_every_level;
 mod cluster;
 mod control;
 mod devices;

@@ -1,8 +1,10 @@
 //! What races would disturb gives the same bits in every run.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use arraze::{Result, prelude::*};
 
-use crate::support::{assert_identical, schedules};
+use crate::support::{assert_identical, device, device_name, in_child_process, schedules};
 
 #[test]
 fn float_scatters_scans_and_histograms_repeat() -> Result<()> {
@@ -26,5 +28,23 @@ fn float_scatters_scans_and_histograms_repeat() -> Result<()> {
             }
         }
     }
+    Ok(())
+}
+
+/// A sum, a running sum, a scatter and the gradient of a gather, as a digest of their bits.
+fn digest() -> Result<String> {
+    let x = Array1::from_shape_fn(1_000_000, |i| (i as f32).sin() * 10_f32.powi(i as i32 % 7));
+    let sums = device().jit(|x: Expr1<f32>| {
+        let (bins, zeros) = (arange(x.len()) % 3, Expr1::zeros(3));
+        ravel((x.sum(), x.cumsum(Axis(0)), zeros.scatter_add(bins, x), grad(zeros, |table| table.at(bins).dot(x))))
+    });
+    let bits = sums.call(&x)?.to_ndarray()?.mapv(f32::to_bits);
+    Ok(format!("digest {:x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(bits)))
+}
+
+#[test]
+fn a_new_process_gives_the_same_bits() -> Result<()> {
+    let child = in_child_process(&[("ARRAZE_DEVICE", &device_name())], || digest().map(|digest| eprintln!("{digest}")));
+    assert_eq!(child.expect_success().trim(), digest()?);
     Ok(())
 }
