@@ -22,13 +22,11 @@ pub enum Inputs {
 
 /// How far an element may be from the expected one. Any NaN matches any NaN, and nothing else.
 #[derive(Clone, Copy)]
-pub enum Tolerance<Bounds = ExprD<f64>> {
+pub enum Tolerance {
     /// So many units in the last place. Two zeros must have one sign.
     Ulps(f64),
     /// A fraction of the expected magnitude.
     Relative(f64),
-    /// A distance for each element. Zero asks for the same bits, and infinity accepts anything.
-    Within(Bounds),
 }
 
 pub const EXACT: Tolerance = Tolerance::Ulps(0.0);
@@ -98,13 +96,13 @@ pub struct Program {
     constants: OnHost<Bundle>,
     results: Bundle,
     expected: Bundle,
-    checks: Vec<Check<ExprD<f64>>>,
+    checks: Vec<Check>,
 }
 
-struct Check<Bounds> {
+struct Check {
     place: usize,
     name: String,
-    tolerance: Tolerance<Bounds>,
+    tolerance: Tolerance,
 }
 
 impl Program {
@@ -158,7 +156,7 @@ impl Program {
 pub struct Trial {
     build: Arc<dyn Fn(&mut Program) + Send + Sync>,
     inputs: OnHost<Bundle>,
-    expected: Vec<(Check<Vec<f64>>, Flat)>,
+    expected: Vec<(Check, Flat)>,
 }
 
 impl Trial {
@@ -173,28 +171,14 @@ impl Trial {
             let mut program = Program::default();
             builder(&mut program);
             program.checks.sort_by_key(|check| check.place);
-            let mut bounds = Vec::new();
-            let checks = program.checks.into_iter().map(|check| check.with_bounds(|array| bounds.push(array)));
-            *recorder.lock().unwrap() = Some((program.constants, checks.collect::<Vec<_>>()));
-            (program.expected, bounds)
+            *recorder.lock().unwrap() = Some((program.constants, program.checks));
+            program.expected
         });
         let results = reference.with_rewriting(Rewriting::Exact).call(()).unwrap();
-        let (expected, bounds) = download::<(Bundle, Vec<ExprD<f64>>)>(results).wait().unwrap();
+        let expected = download::<Bundle>(results).wait().unwrap();
         let (inputs, checks) = recorded.lock().unwrap().take().unwrap();
         assert!(!checks.is_empty(), "the program checks nothing");
-        let mut bounds = bounds.into_iter().map(|array| array.into_raw_vec_and_offset().0);
-        let checks = checks.into_iter().map(|check| check.with_bounds(|()| bounds.next().unwrap()));
-        Trial { build, inputs, expected: checks.zip(plain(&expected)).collect() }
-    }
-
-    /// The share of each result's elements that would be accepted whatever they were.
-    pub fn unchecked_shares(&self) -> impl Iterator<Item = f64> {
-        self.expected.iter().map(|(check, _)| match &check.tolerance {
-            Tolerance::Within(bounds) => {
-                bounds.iter().filter(|bound| bound.is_infinite()).count() as f64 / bounds.len().max(1) as f64
-            }
-            _ => 0.0,
-        })
+        Trial { build, inputs, expected: checks.into_iter().zip(plain(&expected)).collect() }
     }
 
     /// Runs the program in one way, and describes each result that is wrong.
@@ -222,16 +206,6 @@ impl Trial {
         assert!(mistakes.is_empty(), "{}", mistakes.join("\n"));
     }
 
-    /// The program as a function of its inputs, and those inputs.
-    pub fn into_function(self) -> (impl Fn(Bundle) -> Bundle + Send + Sync, OnHost<Bundle>) {
-        let function = move |parameters| {
-            let mut program = Program { parameters: Some(parameters), ..Program::default() };
-            (self.build)(&mut program);
-            program.results
-        };
-        (function, self.inputs)
-    }
-
     fn run(&self, backend: &Backend, level: Rewriting, inputs: Inputs) -> Result<Vec<Flat>> {
         let build = self.build.clone();
         let function = backend.jit(move |parameters: Bundle| {
@@ -245,33 +219,21 @@ impl Trial {
     }
 }
 
-impl<Bounds> Check<Bounds> {
-    fn with_bounds<Other>(self, convert: impl FnOnce(Bounds) -> Other) -> Check<Other> {
-        let tolerance = match self.tolerance {
-            Tolerance::Ulps(count) => Tolerance::Ulps(count),
-            Tolerance::Relative(fraction) => Tolerance::Relative(fraction),
-            Tolerance::Within(bounds) => Tolerance::Within(convert(bounds)),
-        };
-        Check { place: self.place, name: self.name, tolerance }
-    }
-}
-
-impl Check<Vec<f64>> {
+impl Check {
     fn on(&self, got: &Flat, expected: &Flat) -> Result<(), String> {
         let Check { name, .. } = self;
         let Flat { shape, elements } = expected;
         if got.shape != *shape {
             return Err(format!("{name} has the shape {:?}, not {shape:?}", got.shape));
         }
-        let mut wrong = (0..elements.len()).filter(|&at| !self.accepts(at, got.elements[at], elements[at]));
+        let mut wrong = (0..elements.len()).filter(|&at| !self.accepts(got.elements[at], elements[at]));
         let Some(at) = wrong.next() else { return Ok(()) };
         let (got, expected, others) = (got.elements[at], elements[at], wrong.count());
         Err(format!("element {at} of {name} {shape:?} is {got:?}, not {expected:?}; {others} others are wrong"))
     }
 
-    fn accepts(&self, at: usize, got: Plain, expected: Plain) -> bool {
+    fn accepts(&self, got: Plain, expected: Plain) -> bool {
         let (got, expected, ulp) = match (got, expected) {
-            _ if matches!(&self.tolerance, Tolerance::Within(bounds) if bounds[at] == f64::INFINITY) => return true,
             (Plain::F32(got), Plain::F32(x)) => (got.into(), x.into(), (x.abs() - x.abs().next_down()).into()),
             (Plain::F64(got), Plain::F64(x)) => (got, x, x.abs() - x.abs().next_down()),
             _ => return got == expected,
@@ -281,7 +243,6 @@ impl Check<Vec<f64>> {
             Tolerance::Ulps(_) if got == 0.0 && expected == 0.0 => 0.0,
             Tolerance::Ulps(count) => count * ulp,
             Tolerance::Relative(fraction) => fraction * expected.abs(),
-            Tolerance::Within(bounds) => bounds[at],
         };
         got.to_bits() == expected.to_bits()
             || got.is_nan() && expected.is_nan()

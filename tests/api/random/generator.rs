@@ -1,233 +1,271 @@
-//! Grows a program step by step while it is traced. Each step applies a random primitive to a value made so far.
+//! Grows a program. Each step applies a random primitive to a value made so far.
+//!
+//! The program is traced in its plain spelling as it grows, so the library itself works out the type of each value.
 
-use std::{any::Any, collections::BTreeSet, fmt, rc::Rc};
+use std::{cell::RefCell, mem, sync::Arc};
 
-use arraze::prelude::*;
+use arraze::ErrorKind;
+use arraze_compiler::graph::{ArrayType, DType, HostArray};
 use fastrand::Rng;
 
-use super::primitives::{self, Typed};
-use crate::agreement::{Program, Tolerance};
+use super::{
+    array::Untyped,
+    oracle::graph_of,
+    program::{Block, Frame, Line, Program, Source, Spelling},
+    steps::{Family, PRIMITIVES},
+};
 
-/// Extents that are degenerate, prime, or beside the size of a tile. Zero is added rarely: it empties all that follows.
-const EXTENTS: [usize; 22] = [1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 13, 16, 17, 32, 33, 64, 65, 129, 193, 257, 1025, 4099];
-
-/// The number of elements, were every empty axis to gain one. A later step may see to that.
-pub fn volume(shape: &[usize]) -> usize {
-    shape.iter().map(|&extent| extent.max(1)).product()
-}
-
-/// All that decides a program. With fewer steps it is the start of the same program.
-#[derive(Clone, Copy)]
-pub struct Recipe {
-    pub seed: u64,
-    pub steps: usize,
-    pub max_elements: usize,
-    /// Whether it returns its last value alone.
-    pub last_only: bool,
-}
-
-impl Recipe {
-    pub fn new(seed: u64, steps: usize, max_elements: usize) -> Recipe {
-        Recipe { seed, steps, max_elements, last_only: false }
-    }
-
-    /// Traces the program, and gives its text.
-    pub fn generate(self, program: &mut Program) -> String {
-        let mut random = Rng::with_seed(self.seed);
-        let has_special_values = random.u8(..4) == 0;
-        let mut g = Generator { program, random, max_elements: self.max_elements, has_special_values, lines: vec![] };
-        for _ in 0..self.steps {
-            g.step();
-        }
-        g.finish(self.last_only)
-    }
-}
+pub const MAX_RANK: usize = 6;
+/// How many closures may be around a step.
+const MAX_DEPTH: usize = 3;
 
 /// An array of the program.
 #[derive(Clone, Copy)]
-pub struct Value<T> {
-    pub array: ExprD<T>,
-    /// How far each element may be from the interpreter's, if at all. See `bounds`.
-    pub error: Option<ExprD<f64>>,
+pub struct Value {
     pub line: usize,
+    pub dtype: DType,
+    /// Whether one of its lengths may be a computed one, which never stretches.
+    pub is_irregular: bool,
+    rank: usize,
+    extents: [usize; MAX_RANK],
 }
 
-impl<T: Typed> Value<T> {
-    pub fn shape(self) -> Vec<usize> {
-        self.array.raw_dim().slice().to_vec()
+impl Value {
+    pub fn shape(&self) -> &[usize] {
+        &self.extents[..self.rank]
     }
 
-    pub fn error_or_zero(self) -> ExprD<f64> {
-        self.error.unwrap_or_else(|| self.array.full_like(0.0))
-    }
-}
-
-impl<T> fmt::Display for Value<T> {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "v{}", self.line)
-    }
-}
-
-/// A [`Value`] of any type.
-trait AnyValue: Any {
-    /// Applies a random primitive, unless it does not suit this value.
-    fn extend(&self, g: &mut Generator) -> Option<()>;
-    fn check(&self, program: &mut Program);
-}
-
-impl<T: Typed> AnyValue for Value<T> {
-    fn extend(&self, g: &mut Generator) -> Option<()> {
-        let primitives = T::primitives();
-        let weighted = primitives.iter().flat_map(|&(weight, primitive)| vec![primitive; weight]);
-        g.choose(&weighted.collect::<Vec<_>>())(g, *self)
+    pub fn rank(self) -> usize {
+        self.rank
     }
 
-    fn check(&self, program: &mut Program) {
-        program.agrees(&self.to_string(), self.array, Tolerance::Within(self.error_or_zero()));
+    pub fn len(self) -> usize {
+        self.shape().iter().product()
+    }
+
+    /// The same value, as the argument of a closure that takes one of its rows.
+    pub fn row(self) -> Value {
+        let mut extents = self.extents;
+        extents.rotate_left(1);
+        Value { rank: self.rank - 1, extents, ..self }
+    }
+
+    /// As [`Value::row`], for one of its elements.
+    pub fn element(self) -> Value {
+        Value { rank: 0, is_irregular: false, ..self }
     }
 }
 
-struct Line {
-    value: Rc<dyn AnyValue>,
-    shape: Vec<usize>,
-    text: String,
-    operands: Vec<usize>,
+/// What the steps of the present block may do.
+#[derive(Clone)]
+pub struct Rules {
+    pub families: Vec<Family>,
+    pub max_elements: usize,
+    /// The values that they can use, the latest last.
+    pub visible: Vec<Value>,
+    /// How many derivatives are around them. Under any, values and slopes are finite, so that all modes agree.
+    pub derivatives: usize,
+    pub needs_forward_mode: bool,
 }
 
 /// A program so far.
-pub struct Generator<'p> {
-    program: &'p mut Program,
+pub struct Generator {
     pub random: Rng,
-    pub max_elements: usize,
-    /// Whether a few of the floats in its inputs are NaN, infinite or zero.
-    has_special_values: bool,
-    lines: Vec<Line>,
+    pub rules: Rules,
+    /// Whether a few of the elements of its inputs are NaN, infinite, zero or huge.
+    pub has_special_values: bool,
+    pub program: Program,
+    block: Block,
+    depth: usize,
+    values: Vec<Vec<Untyped>>,
 }
 
-impl Generator<'_> {
-    fn step(&mut self) {
-        if self.lines.is_empty() || self.one_in(12) {
-            primitives::start(self);
+/// The program of a seed, whose arrays have about so many elements at most.
+pub fn generate(seed: u64, steps: usize, max_elements: usize) -> Program {
+    let program = RefCell::new(Program::default());
+    let traced = graph_of(&|| {
+        let mut g = Generator::new(seed, max_elements);
+        (0..g.random.usize(steps.div_ceil(3)..=steps)).for_each(|_| g.accepted_step());
+        g.program.main = g.main();
+        program.replace(g.program);
+        Vec::new()
+    });
+    if let Err(error) = traced {
+        panic!("the generator made a mistake at seed {seed}: {error}\n{}", program.borrow());
+    }
+    program.into_inner()
+}
+
+impl Generator {
+    fn new(seed: u64, max_elements: usize) -> Generator {
+        let mut random = Rng::with_seed(seed);
+        // With few families to a program, their members meet each other more often.
+        let families = Family::ALL.into_iter().filter(|&family| family == Family::Pointwise || random.bool()).collect();
+        Generator {
+            rules: Rules { families, max_elements, visible: Vec::new(), derivatives: 0, needs_forward_mode: false },
+            has_special_values: random.u8(..4) == 0,
+            random,
+            program: Program { seed, ..Program::default() },
+            block: Block::default(),
+            depth: 0,
+            values: Vec::new(),
         }
-        loop {
+    }
+
+    /// A step of the program itself. Some operations refuse a computed length, and such a step is taken back.
+    fn accepted_step(&mut self) {
+        if self.rules.visible.is_empty() || self.one_in(12) {
+            let (dtype, shape) = (self.dtype(), self.shape());
+            self.input(dtype, &shape);
+        }
+        let (lines, block, visible) = (self.values.len(), self.block.clone(), self.rules.visible.len());
+        self.step();
+        if !self.rules.families.contains(&Family::Irregular) {
+            return;
+        }
+        self.program.main = self.main();
+        if let Err(error) = graph_of(&|| self.program.trace(Spelling::Written, &mut Untyped::constant)) {
+            assert_eq!(error.kind(), ErrorKind::Trace, "{error}\n{}", self.program);
+            self.program.lines.truncate(lines);
+            self.values.truncate(lines);
+            self.rules.visible.truncate(visible);
+            self.block = block;
+        }
+    }
+
+    fn step(&mut self) {
+        for attempt in 0.. {
             // Favouring recent values makes chains, and the others make sharing.
-            let oldest = if self.one_in(3) { 0 } else { self.lines.len().saturating_sub(2) };
-            let Line { value, shape, .. } = &self.lines[self.random.usize(oldest..self.lines.len())];
+            let count = self.rules.visible.len();
+            let oldest = if self.one_in(3) { 0 } else { count.saturating_sub(2) };
+            let x = self.rules.visible[self.random.usize(oldest..count)];
             // Reductions shrink arrays faster than anything grows them, so small ones are mostly passed over.
-            let (value, is_large) = (value.clone(), shape.iter().product::<usize>() * 8 >= self.max_elements);
-            if (is_large || self.one_in(8)) && value.extend(self).is_some() {
+            if x.len() * 8 < self.rules.max_elements && attempt < 8 {
+                continue;
+            }
+            let offered = PRIMITIVES.iter().filter(|primitive| {
+                let is_too_deep = primitive.family.has_closures() && self.depth >= MAX_DEPTH;
+                self.rules.families.contains(&primitive.family) && primitive.domain.contains(x.dtype) && !is_too_deep
+            });
+            let offered: Vec<_> = offered.flat_map(|primitive| vec![primitive.add; primitive.weight]).collect();
+            if self.choose(&offered)(self, x).is_some() {
                 return;
             }
         }
     }
 
-    /// Returns the values that nothing uses and a few that something does, and lists what those depend on.
-    fn finish(mut self, last_only: bool) -> String {
-        let count = self.lines.len();
-        let used: BTreeSet<usize> = self.lines.iter().flat_map(|line| line.operands.clone()).collect();
-        let is_result = |&line: &usize| line == count - 1 || !last_only && (!used.contains(&line) || line % 11 == 10);
-        let results: Vec<usize> = (0..count).filter(is_result).collect();
-        results.iter().for_each(|&line| self.lines[line].value.check(self.program));
-
-        let mut live = BTreeSet::from_iter(results.clone());
-        for line in (0..count).rev() {
-            if live.contains(&line) {
-                live.extend(self.lines[line].operands.drain(..));
-            }
-        }
-        let text: String = live.iter().map(|&line| self.lines[line].text.as_str()).collect();
-        format!("{text}return {results:?}")
+    /// The program's block so far. It returns the values that nothing uses, and a few that something does.
+    fn main(&self) -> Block {
+        let lines = &self.program.lines;
+        let is_used = |line| lines.iter().any(|user| user.operands.contains(line) || user.inner_results.contains(line));
+        let results =
+            self.rules.visible.iter().map(|value| &value.line).filter(|&line| line % 11 == 10 || !is_used(line));
+        Block { results: results.copied().collect(), ..self.block.clone() }
     }
 
-    /// Adds a line to the program. `operands` are the lines that it uses.
-    pub fn define<T: Typed>(
+    /// A closure of random steps, on arguments like `arguments`.
+    ///
+    /// `finish` is given those and the last step's value, and says what it returns. That is also given back.
+    pub fn closure(
+        &mut self,
+        rules: Rules,
+        arguments: &[Value],
+        finish: impl FnOnce(&mut Generator, &[Value], Value) -> Vec<Value>,
+    ) -> (Block, Vec<Value>) {
+        let (rules, outer) = (mem::replace(&mut self.rules, rules), mem::take(&mut self.block));
+        self.depth += 1;
+        let arguments: Vec<Value> = arguments.iter().map(|like| self.argument(*like)).collect();
+        (0..self.random.usize(1..=MAX_DEPTH + 1 - self.depth)).for_each(|_| self.step());
+        let results = finish(self, &arguments, *self.rules.visible.last().unwrap());
+        self.depth -= 1;
+        self.rules = rules;
+        let lines = |values: &[Value]| values.iter().map(|value| value.line).collect();
+        let block = mem::replace(&mut self.block, outer);
+        (Block { arguments: lines(&arguments), results: lines(&results), ..block }, results)
+    }
+
+    fn argument(&mut self, like: Value) -> Value {
+        let stand_in = typed!(Any, like.dtype => arraze::Expr::from_elem(like.shape(), T::default()).into());
+        self.define(self.line(Source::Argument, "argument".into(), &[]), stand_in, like.is_irregular)
+    }
+
+    /// An input with these elements.
+    pub fn known(&mut self, array: HostArray) -> Value {
+        let traced = Untyped::constant(&array);
+        self.define(self.line(Source::Input(array), "input".into(), &[]), traced, false)
+    }
+
+    /// Adds a line of one value.
+    pub fn apply(
         &mut self,
         text: String,
-        operands: &[usize],
-        array: ExprD<T>,
-        error: Option<ExprD<f64>>,
-    ) -> Value<T> {
-        let value = Value { array, error: error.map(|error| error.broadcast(array.raw_dim())), line: self.lines.len() };
-        let shape = value.shape();
-        let text = format!("{value}: {}{shape:?} = {text}\n", std::any::type_name::<T>());
-        self.lines.push(Line { value: Rc::new(value), shape, text, operands: operands.to_vec() });
+        operands: &[Value],
+        function: impl Fn(&Frame, &[Untyped]) -> Untyped + Send + Sync + 'static,
+    ) -> Value {
+        let source = Source::Applied(Arc::new(move |frame, operands| vec![function(frame, operands)]));
+        let line = self.line(source, text, operands);
+        let traced = self.evaluate(&line)[0];
+        self.define(line, traced, operands.iter().any(|x| x.is_irregular))
+    }
+
+    /// Adds a line of several values, which may run `blocks`.
+    pub fn apply_many(
+        &mut self,
+        text: String,
+        operands: &[Value],
+        blocks: &[&Block],
+        function: impl Fn(&Frame, &[Untyped]) -> Vec<Untyped> + Send + Sync + 'static,
+    ) -> Vec<Value> {
+        let inner_results = blocks.iter().flat_map(|block| block.results.clone()).collect();
+        let line = Line { inner_results, ..self.line(Source::Applied(Arc::new(function)), text, operands) };
+        let traced = self.evaluate(&line);
+        let all = self.push(line, traced.clone());
+        let is_irregular = self.rules.families.contains(&Family::Irregular);
+        let take = |(number, traced): (usize, Untyped)| {
+            let source = Source::Applied(Arc::new(move |_, all| vec![all[number]]));
+            let line = Line { operands: vec![all], ..self.line(source, format!("result {number}"), &[]) };
+            self.define(line, traced, is_irregular)
+        };
+        traced.into_iter().enumerate().map(take).collect()
+    }
+
+    /// Whether no loop or map multiplies the cost of a step, but at most a derivative.
+    pub fn is_outermost(&self) -> bool {
+        self.depth <= self.rules.derivatives.min(1)
+    }
+
+    /// Notes that the latest value has a computed length.
+    pub fn mark_irregular(&mut self) {
+        self.rules.visible.last_mut().unwrap().is_irregular = true;
+    }
+
+    fn line(&self, source: Source, text: String, operands: &[Value]) -> Line {
+        let operands = operands.iter().map(|x| x.line).collect();
+        Line { source, ty: None, operands, inner_results: Vec::new(), text, depth: self.depth }
+    }
+
+    fn evaluate(&mut self, line: &Line) -> Vec<Untyped> {
+        let Source::Applied(function) = &line.source else { unreachable!("other lines are given their values") };
+        let (lines, values) = (&self.program.lines, mem::take(&mut self.values));
+        let frame = Frame { lines, is_live: &vec![true; lines.len()], values, spelling: Spelling::Plain };
+        let traced = function(&frame, &frame.gather(&line.operands));
+        self.values = frame.values;
+        traced
+    }
+
+    fn define(&mut self, line: Line, traced: Untyped, is_irregular: bool) -> Value {
+        let (dtype, shape, mut extents) = (traced.dtype(), traced.shape(), [1; MAX_RANK]);
+        extents[..shape.len()].copy_from_slice(&shape);
+        let line = self.push(Line { ty: Some(ArrayType::new(dtype, &shape)), ..line }, vec![traced]);
+        let value = Value { line, dtype, is_irregular: is_irregular && !shape.is_empty(), rank: shape.len(), extents };
+        self.rules.visible.push(value);
         value
     }
 
-    pub fn input<T: Typed>(&mut self, shape: &[usize]) -> Value<T> {
-        let (mut random, has_special_values) = (self.random.fork(), self.has_special_values);
-        let len: usize = shape.iter().product();
-        let mut element = || {
-            let is_special = has_special_values && random.usize(..len.max(8)) == 0;
-            T::sample(&mut random, is_special)
-        };
-        let array = self.program.input_with(|| ArrayD::from_shape_simple_fn(shape, &mut element));
-        self.define("input".into(), &[], array, None)
-    }
-
-    pub fn literal<T: Typed>(&mut self, number: T) -> Value<T> {
-        self.define(format!("{number:?}"), &[], scalar(number).into_dyn(), None)
-    }
-
-    /// A value whose shape `fits`, from among those made so far.
-    pub fn existing<T: Typed>(&mut self, fits: impl Fn(&[usize]) -> bool) -> Option<Value<T>> {
-        let fitting = self.lines.iter().filter(|line| fits(&line.shape));
-        let values = fitting.filter_map(|line| (&*line.value as &dyn Any).downcast_ref::<Value<T>>().copied());
-        self.random.choice(values.collect::<Vec<_>>())
-    }
-
-    /// A value that broadcasts to `shape`: an earlier one, perhaps transposed, a literal or a new input.
-    pub fn partner<T: Typed>(&mut self, shape: &[usize]) -> Value<T> {
-        let fits = |own: &[usize]| {
-            own.len() <= shape.len() && own.iter().rev().zip(shape.iter().rev()).all(|(a, b)| a == b || *a == 1)
-        };
-        let reused = match self.random.u8(..8) {
-            0 | 1 => {
-                let number = T::simple(self.choose(&[0.0, 1.0, 1.0, -1.0, 2.0, 4.0, 0.5, -3.0]));
-                Some(self.literal(number))
-            }
-            2 => {
-                let x = self.existing::<T>(|own| own.len() > 1 && own.iter().rev().eq(shape));
-                x.map(|x| self.define(format!("{x}.t()"), &[x.line], x.array.t(), x.error.map(Expr::t)))
-            }
-            3 | 4 => self.existing(|own| own == shape),
-            5 => self.existing(fits),
-            _ => None,
-        };
-        reused.unwrap_or_else(|| {
-            let skipped = if self.one_in(4) { self.random.usize(..=shape.len()) } else { 0 };
-            let own: Vec<_> = shape[skipped..].iter().map(|&len| if self.one_in(4) { 1 } else { len }).collect();
-            self.input(&own)
-        })
-    }
-
-    /// A shape of up to six axes, with at least half as many elements as are allowed unless it is empty.
-    pub fn shape(&mut self) -> Vec<usize> {
-        let mut shape = Vec::new();
-        for _ in 0..self.choose(&[0, 1, 1, 1, 1, 2, 2, 3, 5]) {
-            shape.push(self.extent_beside(volume(&shape)));
-        }
-        let room = self.max_elements / volume(&shape);
-        shape.push(self.random.usize(room.div_ceil(2)..=room));
-        self.random.shuffle(&mut shape);
-        shape
-    }
-
-    /// The extent of an axis to add to an array of this volume.
-    pub fn extent_beside(&mut self, volume: usize) -> usize {
-        let room = (self.max_elements / volume).max(1);
-        if self.one_in(60) { 0 } else { self.choose(&EXTENTS[..EXTENTS.partition_point(|&extent| extent <= room)]) }
-    }
-
-    pub fn axis_of<T: Typed>(&mut self, x: Value<T>) -> Option<Axis> {
-        self.random.choice(0..x.array.ndim()).map(Axis)
-    }
-
-    pub fn choose<X: Copy>(&mut self, options: &[X]) -> X {
-        options[self.random.usize(..options.len())]
-    }
-
-    pub fn one_in(&mut self, count: usize) -> bool {
-        self.random.usize(..count) == 0
+    fn push(&mut self, line: Line, traced: Vec<Untyped>) -> usize {
+        self.program.lines.push(line);
+        self.values.push(traced);
+        self.block.lines.push(self.values.len() - 1);
+        self.values.len() - 1
     }
 }

@@ -1,89 +1,147 @@
-//! Seeded random programs over every primitive, compared with the interpreter.
+//! Seeded random programs over every primitive, type and transform. docs/testing.md describes the method.
 //!
-//! For a long run, or to repeat a failure, name the first seed and the number of programs:
-//!
-//! ```text
-//! ARRAZE_TEST_SEED=1000 ARRAZE_TEST_PROGRAMS=500 cargo test --test api random
-//! ```
-//!
-//! A new primitive is a function in `primitives`, which also says how errors pass through it, and a line in its list.
+//! `ARRAZE_TEST_SEED` and `ARRAZE_TEST_PROGRAMS` name the first seed and the number of programs, as `./dev fuzz` does.
+//! A seed always gives one program, level and schedule in a test, so runs over different ranges add up.
 
-mod bounds;
+#[macro_use]
+mod array;
+#[macro_use]
+mod macros;
 mod generator;
-mod indexing;
-mod loops;
-mod pointwise;
-mod primitives;
-mod recursion;
-mod scans;
-mod transforms;
+mod operands;
+mod oracle;
+mod program;
+mod rounding;
+mod shrink;
+mod steps;
+mod way;
 
-use std::{
-    env, iter,
-    ops::Range,
-    sync::{Arc, Mutex},
-};
+use std::{env, ops::Range};
 
 use arraze::prelude::*;
+use arraze_compiler::target::Processor::{self, Cpu, Gpu};
+use fastrand::Rng;
 
-use crate::{
-    agreement::{Inputs, LEVELS, Trial},
-    support::{Backend, schedules},
-};
-use generator::Recipe;
+use self::{generator::generate, oracle::Oracle, program::Program, shrink::shrink, way::Way};
+use crate::{oclgrind, support::device};
 
-fn seeds(default_count: u64) -> Range<u64> {
-    let number = |name| env::var(name).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{name} is no number")));
-    let first = number("ARRAZE_TEST_SEED").unwrap_or(0);
-    first..first + number("ARRAZE_TEST_PROGRAMS").unwrap_or(default_count)
+/// A run stops after so many failures.
+const MAX_FAILURES: usize = 8;
+
+struct Campaign {
+    /// How many programs it takes unless the environment says.
+    programs: u64,
+    /// How many share a build.
+    batch: u64,
+    steps: usize,
+    /// The bounds on the elements of an array, which the programs take in turn.
+    sizes: &'static [usize],
 }
 
-/// The trial of a recipe, and the text of its program.
-fn trial(recipe: Recipe) -> (Trial, String) {
-    let text = Arc::new(Mutex::new(String::new()));
-    let written = text.clone();
-    let trial = Trial::new(move |program| *written.lock().unwrap() = recipe.generate(program));
-    (trial, text.lock().unwrap().clone())
-}
+impl Campaign {
+    fn seeds(&self) -> Range<u64> {
+        let number =
+            |name| env::var(name).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{name} is no number")));
+        let first = number("ARRAZE_TEST_SEED").unwrap_or(0);
+        first..first + number("ARRAZE_TEST_PROGRAMS").unwrap_or(self.programs)
+    }
 
-/// Asserts that the program agrees with the interpreter in each of these ways, or shows a short part that does not.
-fn assert_agrees(recipe: Recipe, backends: impl Iterator<Item = Backend>, levels: &[Rewriting]) {
-    let (whole, _) = trial(recipe);
-    for (backend, &level) in backends.flat_map(|backend| iter::repeat(backend).zip(levels)) {
-        let mistakes = |trial: &Trial| trial.mistakes(&backend, level, Inputs::Arguments);
-        if mistakes(&whole).is_empty() {
-            continue;
+    fn program(&self, seed: u64) -> Program {
+        generate(seed, self.steps, self.sizes[seed as usize % self.sizes.len()])
+    }
+
+    /// Runs each batch in the way that its number gives, and shows a short form of each program that fails.
+    fn run(&self, way_of: &dyn Fn(u64) -> Way) {
+        let (seeds, mut failures) = (self.seeds(), 0);
+        for batch in seeds.start / self.batch..seeds.end.div_ceil(self.batch) {
+            let own = (batch * self.batch).max(seeds.start)..((batch + 1) * self.batch).min(seeds.end);
+            // If a driver crashes, the last of these says where.
+            eprintln!("seeds {own:?}");
+            let (programs, way) = (Vec::from_iter(own.map(|seed| self.program(seed))), way_of(batch));
+            for report in reports(&programs, &way) {
+                eprintln!("FAILED on {way}\n{report}\n");
+                failures += 1;
+            }
+            assert!(failures < MAX_FAILURES, "{failures} programs failed by the seed {}", programs[0].seed);
         }
-        let failure = |recipe| {
-            let (trial, text) = trial(recipe);
-            Some(mistakes(&trial)).filter(|mistakes| !mistakes.is_empty()).map(|mistakes| (text, mistakes.join("\n")))
-        };
-        let prefixes = |last_only| (1..=recipe.steps).map(move |steps| Recipe { steps, last_only, ..recipe });
-        let (text, mistakes) = prefixes(true).chain(prefixes(false)).find_map(failure).expect("the failure repeats");
-        panic!("ARRAZE_TEST_SEED={}\n{text}\n{mistakes}", recipe.seed);
+        assert_eq!(failures, 0, "programs failed");
+        eprintln!("agreed: {} programs, seeds {seeds:?}", seeds.end - seeds.start);
     }
 }
 
-#[test]
-fn random_programs_agree_under_both_schedules() {
-    for seed in seeds(9) {
-        // Sizes and levels take turns, so that every nine seeds hold each pair.
-        let max_elements = [300, 6000, 100_000][seed as usize % 3];
-        let level = LEVELS[seed as usize / 3 % 3];
-        assert_agrees(Recipe::new(seed, 24, max_elements), schedules(), &[level]);
+fn reports(programs: &[Program], way: &Way) -> Vec<String> {
+    let (suspects, together): (Vec<_>, Vec<_>) = match way.failures(programs) {
+        Ok(failures) => {
+            programs.iter().zip(failures).filter_map(|(program, failure)| Some((program, failure?))).unzip()
+        }
+        Err(failure) => (programs.iter().collect(), vec![failure]),
+    };
+    let report = |program: &Program| {
+        let (program, failure) = shrink(program.clone(), way.failure(program)?, way);
+        let kernels = env::var_os("ARRAZE_TEST_EXPLAIN").and_then(|_| way.explain(&program).ok()).unwrap_or_default();
+        Some(format!("ARRAZE_TEST_SEED={}: {failure}\n{program}\n{kernels}", program.seed))
+    };
+    let alone: Vec<_> = suspects.into_iter().filter_map(report).collect();
+    if alone.is_empty() {
+        together.iter().map(|failure| format!("only as a batch: {failure}")).collect()
+    } else {
+        alone
     }
 }
 
+/// The schedules that a device can run.
+fn processors(device: &Device) -> &'static [Processor] {
+    if device.kind() == DeviceKind::Gpu { &[Gpu] } else { &[Cpu, Gpu] }
+}
+
+const INTERPRETED: Campaign = Campaign { programs: 150, batch: 1, steps: 8, sizes: &[6, 24, 60] };
+
 #[test]
-fn random_programs_keep_their_meaning_at_every_level() {
-    for seed in seeds(60) {
-        assert_agrees(Recipe::new(seed, 24, 60), iter::once(Backend::host()), &[Rewriting::Stable, Rewriting::Fast]);
-    }
+fn rewriting_keeps_their_meaning() {
+    INTERPRETED.run(&|batch| Way::seeded(&Device::host(), &[Cpu], batch));
+}
+
+/// Groups of two to four interpreters, with uneven and empty shares.
+#[test]
+fn splitting_keeps_their_meaning() {
+    let group = |batch| {
+        let mut random = Rng::with_seed(batch);
+        let mut weights = Vec::from_iter((0..random.usize(1..4)).map(|_| f64::from(random.u8(..4))));
+        weights.insert(random.usize(..=weights.len()), 1.0);
+        let group = Device::group(weights.iter().map(|_| Device::host()))?.with_weights(&weights)?;
+        group.with_least_split_bytes([0, 0, 64][random.usize(..3)])
+    };
+    INTERPRETED.run(&|batch| Way::seeded(&group(batch).unwrap(), &[Cpu], batch));
+}
+
+/// This builds nothing, so it reaches many more schedules than a driver has time for.
+#[test]
+fn they_compile_for_any_machine() {
+    let campaign = Campaign { programs: 60, batch: 1, steps: 8, sizes: &[24, 300, 5000, 40_000] };
+    let offline = Device::offline(Target::cpu());
+    campaign.run(&|batch| Way { runs: false, ..Way::seeded(&offline, &[Cpu, Gpu], batch) });
 }
 
 #[test]
-fn few_elements_of_random_programs_are_beyond_judging() {
-    let shares = (0..30).flat_map(|seed| trial(Recipe::new(seed, 24, 60)).0.unchecked_shares().collect::<Vec<_>>());
-    let mean = Array1::from_iter(shares).mean().unwrap();
-    assert!(mean < 0.1, "{mean} of the elements may have any value");
+fn their_kernels_agree_with_the_interpreter() {
+    let campaign = Campaign { programs: 40, batch: 5, steps: 5, sizes: &[24, 300, 60, 5000, 300, 24, 20_000] };
+    campaign.run(&|batch| Way::seeded(&device(), processors(&device()), batch));
+}
+
+#[test]
+fn their_kernels_are_clean_on_oclgrind() {
+    let campaign = Campaign { programs: 20, batch: 5, steps: 5, sizes: &[24, 300, 60, 1200] };
+    let findings = oclgrind::findings(|backend| {
+        campaign.run(&|batch| Way::seeded(&backend.device, &[Gpu], batch));
+        Ok(())
+    });
+    let log = findings.unwrap_or_default();
+    assert!(log.lines().all(|line| line.starts_with("seeds ") || line.starts_with("agreed: ")), "{log:.3000}");
+}
+
+#[test]
+fn the_bounds_leave_little_room() {
+    let sharpness = |seed| Oracle::new(&INTERPRETED.program(seed), false).unwrap().sharpness();
+    let mean = Array1::from_iter((0..30).filter_map(sharpness)).mean().unwrap();
+    assert!(mean > 0.85, "a small error would be found in only {mean} of the elements");
 }
