@@ -71,3 +71,13 @@ fn a_device_has_one_profile_at_a_time_and_a_panic_ends_it() -> Result<()> {
     assert_eq!(device.profile(|| ())?.1.entries().len(), 0);
     Ok(())
 }
+
+#[test]
+fn a_profile_of_a_group_covers_its_members() -> Result<()> {
+    let group = Device::group([fresh_device(), fresh_device(), Device::host()])?.with_least_split_bytes(0)?;
+    let (square, line) = (group.jit(|x: Expr1<f32>| x * x), line!());
+    let group_profile = group.profile(|| square.call(Array1::from_elem(3000, 3.0))?.to_ndarray())?;
+    assert_eq!(group_profile.0?, Array1::from_elem(3000, 9.0));
+    assert_eq!(counts(&group_profile.1, &format!("profile.rs:{line}")).0, 2);
+    Ok(())
+}

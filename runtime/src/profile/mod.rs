@@ -73,7 +73,8 @@ struct Span {
 impl Device {
     /// Runs `work`, and times every kernel and copy that any thread gives this device meanwhile.
     ///
-    /// It waits for the device before and after. A device has one profile at a time. That of the interpreter is empty.
+    /// It waits for the device before and after. A device has one profile at a time. That of a group covers its members
+    /// in this process, and that of the interpreter is empty.
     ///
     /// ```
     /// use arraze::prelude::*;
@@ -86,8 +87,15 @@ impl Device {
     /// # Ok::<(), arraze::Error>(())
     /// ```
     pub fn profile<R>(&self, work: impl FnOnce() -> R) -> Result<(R, Profile)> {
+        let mut members = self.members();
+        members.retain(|member| member.engine().is_some());
         self.wait()?;
-        let recordings = self.engine().map(|_| Recording::start(self)).transpose()?;
+        let mut recordings: Vec<Recording> = Vec::new();
+        for member in &members {
+            if recordings.iter().all(|recording| recording.device != member) {
+                recordings.push(Recording::start(member)?);
+            }
+        }
         let (origin, result) = (Instant::now(), work());
         self.wait()?;
         let devices = recordings.into_iter().map(|recording| recording.finish(origin)).collect::<Result<_>>()?;
