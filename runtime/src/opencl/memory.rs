@@ -1,6 +1,15 @@
 //! Buffers: the driver's own, and those that stand for memory of the host.
 
-use std::{cell::Cell, ffi::c_void, marker::PhantomData, ptr, sync::Arc};
+use std::{
+    cell::Cell,
+    ffi::c_void,
+    marker::PhantomData,
+    ptr,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
 
 use arraze_compiler::error::{ErrorKind, Report, Result};
 use opencl3::{
@@ -25,6 +34,8 @@ const ALIGNMENT: usize = 128;
 pub struct Memory {
     buffer: Buffer<u8>,
     bytes: usize,
+    /// No other buffer ever has it, as one may have its handle.
+    pub(super) serial: u64,
 }
 
 impl Memory {
@@ -76,10 +87,15 @@ impl Memory {
     /// # Safety
     /// `start` is null, or valid for `bytes` bytes in the way that `flags` say until all work on the buffer is done.
     unsafe fn create(adapter: &Adapter, flags: cl_mem_flags, start: *mut u8, bytes: usize) -> Result<Memory> {
+        static SERIALS: AtomicU64 = AtomicU64::new(0);
         let context = adapter.context()?;
         // SAFETY: the caller answers for `start`.
         let create = || unsafe { Buffer::create(context, flags, bytes, start.cast()) };
-        Ok(Memory { buffer: adapter.attempt(Operation::Allocate, create)?, bytes })
+        Ok(Memory {
+            buffer: adapter.attempt(Operation::Allocate, create)?,
+            bytes,
+            serial: SERIALS.fetch_add(1, Relaxed),
+        })
     }
 
     /// Has the driver drop `owner` when it destroys the buffer.

@@ -62,7 +62,7 @@ impl Program {
         let kernel = |name: &&str| opencl3::kernel::Kernel::create(&program, name).map_err(failed_to("find a kernel"));
         let kernels = names
             .iter()
-            .map(|name| kernel(name).map(|kernel| Kernel { kernel, subject: Cell::default() }))
+            .map(|name| kernel(name).map(|kernel| Kernel { kernel, passed: Vec::new(), subject: Cell::default() }))
             .collect::<Result<_>>()?;
         Ok(Program { kernels: Mutex::new(kernels), program })
     }
@@ -99,8 +99,17 @@ impl Adapter {
 /// A kernel, and the arguments of its next launch.
 pub struct Kernel {
     kernel: opencl3::kernel::Kernel,
+    /// What the driver has for each parameter. Most launches repeat most of it.
+    passed: Vec<Option<Passed>>,
     /// What a profile is to say of that launch.
     subject: Cell<Option<Subject>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Passed {
+    /// Its serial number.
+    Buffer(u64),
+    Number(Scalar),
 }
 
 /// What a kernel declares of a parameter.
@@ -130,15 +139,27 @@ impl Kernel {
 
     /// Passes a buffer, which must not be dropped before the launch is enqueued.
     pub fn set_buffer(&mut self, position: usize, memory: &Memory) -> Result<()> {
-        self.set(position, &memory.handle())
+        self.set(position, Passed::Buffer(memory.serial), |kernel| kernel.pass(position, &memory.handle()))
     }
 
     /// Passes a number.
     pub fn set_number(&mut self, position: usize, number: Scalar) -> Result<()> {
-        with_dtype!(number.dtype(), T => self.set(position, &number.get::<T>()))
+        let pass = |kernel: &Kernel| with_dtype!(number.dtype(), T => kernel.pass(position, &number.get::<T>()));
+        self.set(position, Passed::Number(number), pass)
     }
 
-    fn set<T>(&mut self, position: usize, value: &T) -> Result<()> {
+    fn set(&mut self, position: usize, value: Passed, pass: impl FnOnce(&Kernel) -> Result<()>) -> Result<()> {
+        if self.passed.len() <= position {
+            self.passed.resize(position + 1, None);
+        }
+        if self.passed[position].take() != Some(value) {
+            pass(self)?;
+        }
+        self.passed[position] = Some(value);
+        Ok(())
+    }
+
+    fn pass<T>(&self, position: usize, value: &T) -> Result<()> {
         // SAFETY: the plan that chose the value also wrote the parameter, so their types agree.
         unsafe { self.kernel.set_arg(position as u32, value) }.map_err(failed_to("pass an argument to a kernel"))
     }
