@@ -10,6 +10,7 @@ use crate::{
     plan::{Passing, Plan},
     planner::Planner,
     rewrite::rewrite,
+    schedule::Variant,
     target::{Machine, Rewriting},
     transform,
 };
@@ -46,6 +47,16 @@ pub fn compile(optimised: &Optimised, passing: &[Passing], machine: &Machine) ->
     plan(optimised, passing, Planner::new(machine))
 }
 
+/// As `compile`, with a variant for each of the first [tunable](crate::plan::Launch::tunable) launches.
+pub fn compile_variants(
+    optimised: &Optimised,
+    passing: &[Passing],
+    machine: &Machine,
+    variants: &[Variant],
+) -> Result<Plan> {
+    plan(optimised, passing, Planner::new(machine).with_variants(variants))
+}
+
 /// As `compile`, with kernels that can also run a few work-groups at a time within `room` bytes, and give the same bits.
 pub fn compile_streamed(optimised: &Optimised, passing: &[Passing], machine: &Machine, room: usize) -> Result<Plan> {
     plan(optimised, passing, Planner::streaming(machine, room))
@@ -56,12 +67,12 @@ fn plan(optimised: &Optimised, passing: &[Passing], mut planner: Planner) -> Res
     debug_assert_eq!(graph.verify(), Ok(()));
     check_support(&graph, planner.machine)?;
     let mut main = planner.procedure(&graph, passing)?;
-    let sketches = std::mem::take(&mut planner.sketches);
+    let (sketches, tunable) = (std::mem::take(&mut planner.sketches), planner.tunable);
     let (program, faults) = planner.finish();
 
     let arrays = graph.parameters().iter().zip(passing).filter(|(_, passing)| **passing != Passing::Number);
     let peak_bytes = arrays.map(|(&id, _)| graph[id].ty.bytes() as u128).sum::<u128>() + allocate(&mut main);
-    Ok(Plan { program, main, faults, sketches, peak_bytes: peak_bytes.try_into().unwrap_or(u64::MAX) })
+    Ok(Plan { program, main, faults, sketches, tunable, peak_bytes: peak_bytes.try_into().unwrap_or(u64::MAX) })
 }
 
 fn check_support(graph: &Graph, machine: &Machine) -> Result<()> {

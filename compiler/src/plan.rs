@@ -42,6 +42,8 @@ pub struct Plan {
     pub sketches: FxHashMap<usize, Sketch>,
     /// The most bytes that it holds at once, arguments and results included.
     pub peak_bytes: u64,
+    /// How many launches are [tunable](Launch::tunable).
+    pub tunable: usize,
 }
 
 impl Plan {
@@ -291,6 +293,8 @@ pub struct Launch {
     pub group_size: usize,
     /// What its work-groups touch, if the plan was compiled to be streamed.
     pub footprint: Option<Arc<Footprint>>,
+    /// Its number among the launches whose schedules a tuner may vary.
+    pub tunable: Option<usize>,
 }
 
 /// What is passed for one of a kernel's parameters. A `bool` is one byte.

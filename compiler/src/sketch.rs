@@ -26,8 +26,15 @@ pub struct Mark {
 }
 
 impl Sketch {
-    /// The sketch of a nest that is launched with `arguments`.
-    pub fn of(nest: &Nest, arguments: &[Argument]) -> Sketch {
+    /// The sketch of nests that are launched together, with `arguments`.
+    pub fn of(nests: &[&Nest], arguments: &[Argument]) -> Sketch {
+        let mut sketch = Sketch { marks: Vec::new(), stores: Vec::new() };
+        nests.iter().for_each(|nest| sketch.add(nest, arguments));
+        sketch
+    }
+
+    fn add(&mut self, nest: &Nest, arguments: &[Argument]) {
+        let first = self.marks.len();
         let position = |wanted: Argument| arguments.iter().position(|&argument| argument == wanted);
         let buffer = |id: BufferId| position(Argument::Buffer(id));
         let named = |label: &str| Some(label.to_owned());
@@ -47,16 +54,16 @@ impl Sketch {
                 Form::Neighbour(..) => (named("neighbour"), None),
                 Form::Final(..) => (named("last state"), None),
             };
-            Mark { label, operands: form.operands().iter().map(|term| term.0).collect(), reads }
+            Mark { label, operands: form.operands().iter().map(|term| first + term.0).collect(), reads }
         };
-        let mut marks: Vec<Mark> = nest.terms.iter().map(|(_, term)| mark(&term.form)).collect();
+        self.marks.extend(nest.terms.iter().map(|(_, term)| mark(&term.form)));
         let mut stores: Vec<_> =
-            nest.outputs.iter().filter_map(|output| Some((output.value.0, buffer(output.buffer)?))).collect();
+            nest.outputs.iter().filter_map(|output| Some((first + output.value.0, buffer(output.buffer)?))).collect();
         if let (Some(bins), [(value, _)]) = (&nest.bins, &mut stores[..]) {
             let label = Some(format!("scatter {:?}", bins.reducer));
-            marks.push(Mark { label, operands: vec![bins.bin.0, *value], reads: None });
-            *value = marks.len() - 1;
+            self.marks.push(Mark { label, operands: vec![first + bins.bin.0, *value], reads: None });
+            *value = self.marks.len() - 1;
         }
-        Sketch { marks, stores }
+        self.stores.extend(stores);
     }
 }

@@ -84,6 +84,11 @@ struct Convolution;
 #[doc = include_str!("../../docs/files.md")]
 struct Files;
 
+/// And that on tuning.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/tuning.md")]
+struct Tuning;
+
 /// A failure is a message for the user.
 pub type Result<T = (), E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 

@@ -26,8 +26,7 @@ use crate::{
     device::{Backend, offline},
     engine::{Engine, Executable, Input, Settings},
     group::{Divided, Group, layout_of},
-    layout::{self, Bytes},
-    lock,
+    layout, lock,
     sizing::{self, Results},
 };
 
@@ -190,7 +189,7 @@ impl Dispatcher {
             key.passing.push(passing);
             inputs.push(input);
         }
-        let compile = |key: &Key, graph: &Graph| {
+        let compile = |key: &Key, graph: &Graph, inputs: &[Input]| {
             let optimised = self.optimise(graph)?;
             let mut plan = pipeline::compile(&optimised, &key.passing, &self.machine)?;
             if !engine.has_room_for(&plan) {
@@ -203,16 +202,18 @@ impl Dispatcher {
             }
             let literals = literals(&optimised.graph);
             let varying = &literals - self.first_literals.get_or_init(|| literals.clone());
-            Executable::new(engine, plan, &Settings { level: self.level, machine: &self.machine, varying: &varying })
+            let settings = Settings { level: self.level, machine: &self.machine, varying: &varying };
+            let vary = |variants: &_| pipeline::compile_variants(&optimised, &key.passing, &self.machine, variants);
+            Executable::choose(engine, plan, &vary, &settings, inputs)
         };
         self.with_right_capacities(key, &mut |key| {
-            let version = self.executables.get(key, trace, &compile)?;
+            let version = self.executables.get(key, trace, &|key, graph| compile(key, graph, &inputs))?;
             let mut results = Results::new();
             let keep = |ty: &ArrayType, buffer| results.push(Stored::in_buffer(&self.device, ty.clone(), buffer));
             if version.sizing.capacities.is_empty() {
                 version.code.run(engine, &mut inputs, keep)?;
             } else {
-                version.code.run(engine, &mut inputs.iter().map(lend).collect::<Vec<_>>(), keep)?;
+                version.code.run(engine, &mut inputs.iter().map(Input::lend).collect::<Vec<_>>(), keep)?;
             }
             Ok((results, version))
         })
@@ -339,16 +340,6 @@ fn needed_capacities<Code>(
         }
     }
     Ok((needed != sizing.capacities).then_some(needed))
-}
-
-/// An input for one of several runs.
-fn lend<'a>(input: &'a Input) -> Input<'a> {
-    match input {
-        Input::Nothing => Input::Nothing,
-        Input::Number(value) => Input::Number(*value),
-        Input::Resident(array) => Input::Resident(array.clone()),
-        Input::Host(bytes) => Input::Host(Bytes::Borrowed(bytes.as_slice())),
-    }
 }
 
 fn literals(graph: &Graph) -> FxHashSet<Scalar> {

@@ -87,7 +87,7 @@ fn a_clock_beside_the_lanes_runs_in_each() -> Result<()> {
         iterate(12, (x, scalar(0.0_f32)), |(x, t)| (0.5 * x + t, t + 0.125))
     }
     assert_runs(|x| vec![driven(x).0.into_dyn()], &noise(300), 1)?;
-    assert_runs(|x| vec![driven(x).0.into_dyn(), driven(x).1.into_dyn()], &noise(300), 2)
+    assert_runs(|x| vec![driven(x).0.into_dyn(), driven(x).1.into_dyn()], &noise(300), 1)
 }
 
 #[test]

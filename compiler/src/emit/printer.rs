@@ -128,6 +128,7 @@ impl<'k> Printer<'k, '_, '_> {
                 self.block(body);
             }
             Statement::Break => put!(self, "break;\n"),
+            Statement::Return => put!(self, "return;\n"),
             Statement::If(test, body) => {
                 put!(self, "if (");
                 self.expr(test, Binding::Loose);

@@ -103,10 +103,12 @@ pub enum Statement {
     Forever(Vec<Statement>),
     /// Leaves the innermost loop, which holds no barrier.
     Break,
-    /// Statements that run if a scalar is true. They hold no barrier.
+    /// Statements that run if a scalar is true. They hold a barrier only if the whole work-group agrees.
     If(Expr, Vec<Statement>),
     /// Waits for the work-group, and for its writes to local memory.
     Barrier,
+    /// Ends the work-item.
+    Return,
 }
 
 /// The elements that a load or a store touches.

@@ -4,16 +4,19 @@
 //! scalars and vectors, one step from OpenCL C.
 
 mod bins;
+mod bundle;
 mod code;
 mod nest;
 mod reduction;
 mod steps;
+mod substitution;
 
 pub use bins::{Bins, Method, Team, has_atomics, run_chunk};
 pub use code::{Access, Expr, ExprKind, IndexOp, Kernel, Pattern, Pick, Role, Statement, Type, Var, Variable};
 pub use nest::{Form, Lookup, Nest, Output, Split, Term, TermId, Terms};
 pub use reduction::{Arithmetic, Reduction, State, absorb, initial_state, merge};
 pub use steps::{Overlap, Steps, TileSide};
+pub use substitution::Substitution;
 
 use crate::graph::{DType, Pointwise};
 

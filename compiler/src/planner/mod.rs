@@ -3,6 +3,7 @@
 //! A *routine* is a node that no nest can hold, such as a sort. Fusion stores its operands in row-major order and loads
 //! its results, and a module here turns it into launches, with temporaries and kernels of its own.
 
+mod bundles;
 mod control;
 mod recursion;
 mod scan;
@@ -12,15 +13,16 @@ mod user_kernel;
 
 use rustc_hash::FxHashMap;
 
+use self::bundles::{Bundle, bundle, is_small};
 use crate::{
     emit::Emitter,
     error::Result,
     fuse::{Fused, Routine, Work, cut_loops, fuse},
     graph::{ArrayType, Graph, Op, Region, RegionKind, Site},
-    kernel::Kernel,
+    kernel::{Kernel, Nest},
     lower::choose_methods,
     plan::{Action, Argument, Buffer, BufferId, Faults, Launch, Origin, Passing, Procedure, Program, Step},
-    schedule::schedule,
+    schedule::{Variant, schedule},
     sketch::Sketch,
     target::Machine,
 };
@@ -35,6 +37,10 @@ pub struct Planner<'a> {
     pub faults: Faults,
     /// What the fused ones among them compute.
     pub sketches: FxHashMap<usize, Sketch>,
+    /// How many launches so far a tuner may vary: those of nests that are not small.
+    pub tunable: usize,
+    /// The variants of the first of those.
+    variants: &'a [Variant],
     /// The procedure that is being planned.
     current: Procedure,
     /// Present if launches are to be streamed.
@@ -49,9 +55,16 @@ impl<'a> Planner<'a> {
             emitter: Emitter::new(machine),
             faults: Faults::default(),
             sketches: FxHashMap::default(),
+            tunable: 0,
+            variants: &[],
             current: Procedure::default(),
             streaming: None,
         }
+    }
+
+    /// The same, with these variants of its first tunable launches.
+    pub fn with_variants(self, variants: &'a [Variant]) -> Planner<'a> {
+        Planner { variants, ..self }
     }
 
     /// The procedure for a lowered graph, whose arguments are passed as `passing` says.
@@ -74,25 +87,48 @@ impl<'a> Planner<'a> {
         }
         let outer = std::mem::replace(&mut self.current, Procedure { buffers, steps: Vec::new(), results });
         self.prepare_streaming(graph, &mut machine);
+        let mut nests = Vec::new();
         for work in &work {
             match work {
-                Work::Nest(nest) => {
-                    let mut kernel = schedule(nest, &self.current.buffers, &machine);
-                    control::seek_rows(&mut kernel, &self.current.buffers);
-                    self.launch(&kernel, &nest.sites);
-                    if let Some(Step { action: Action::Launch(launch), .. }) = self.current.steps.last() {
-                        self.sketches.entry(launch.kernel).or_insert_with(|| Sketch::of(nest, &launch.arguments));
-                    }
+                // A bundle could not be cut into pieces.
+                Work::Nest(nest) if self.streaming.is_some() => self.launch_nests(&[nest], &machine),
+                Work::Nest(nest) => nests.push(nest),
+                Work::Routine(routine) => {
+                    self.launch_nests(&std::mem::take(&mut nests), &machine);
+                    self.routine(graph, routine)?
                 }
-                Work::Routine(routine) => self.routine(graph, routine)?,
             }
         }
+        self.launch_nests(&nests, &machine);
         Ok(std::mem::replace(&mut self.current, outer))
     }
 
     /// The kernels and the faults of every procedure.
     pub fn finish(self) -> (Program, Faults) {
         (self.emitter.finish(), self.faults)
+    }
+
+    /// Adds the launches of nests that no routine parts.
+    fn launch_nests(&mut self, nests: &[&Nest], machine: &Machine) {
+        let buffers = &self.current.buffers;
+        let standard = nests.iter().map(|&nest| (nest, schedule(nest, buffers, machine, Variant::Standard)));
+        for Bundle { nests, mut kernels } in bundle(standard, buffers, machine) {
+            let buffers = &self.current.buffers;
+            let tunable =
+                (self.streaming.is_none() && !is_small(&kernels[0], buffers, machine)).then_some(self.tunable);
+            self.tunable += usize::from(tunable.is_some());
+            let mut kernel = match tunable.and_then(|number| self.variants.get(number)) {
+                None | Some(Variant::Standard) if kernels.len() > 1 => Kernel::bundle(&kernels),
+                None | Some(Variant::Standard) => kernels.swap_remove(0),
+                Some(&variant) => schedule(nests[0], buffers, machine, variant),
+            };
+            control::seek_rows(&mut kernel, buffers);
+            self.launch(&kernel, &nests.iter().flat_map(|nest| &nest.sites).copied().collect::<Vec<_>>());
+            if let Some(Step { action: Action::Launch(launch), .. }) = self.current.steps.last_mut() {
+                launch.tunable = tunable;
+                self.sketches.entry(launch.kernel).or_insert_with(|| Sketch::of(&nests, &launch.arguments));
+            }
+        }
     }
 
     fn routine(&mut self, graph: &Graph, routine: &Routine) -> Result<()> {
@@ -134,7 +170,7 @@ impl<'a> Planner<'a> {
         let arguments = kernel.parameters().into_iter().map(|(_, argument)| argument).collect();
         let (groups, group_size) = (kernel.groups, kernel.group_size);
         let kernel = self.emitter.add(&kernel, sites);
-        self.push(Action::Launch(Launch { kernel, arguments, groups, group_size, footprint }));
+        self.push(Action::Launch(Launch { kernel, arguments, groups, group_size, footprint, tunable: None }));
     }
 
     /// Adds a launch of a kernel that is given as text: `(global int *x, long n)\n{ .. }\n`.
@@ -150,7 +186,7 @@ impl<'a> Planner<'a> {
     ) {
         let kernel = self.emitter.add_text(family, group_size, text, &[site]);
         let footprint = self.indivisible(&arguments, site);
-        self.push(Action::Launch(Launch { kernel, arguments, groups, group_size, footprint }));
+        self.push(Action::Launch(Launch { kernel, arguments, groups, group_size, footprint, tunable: None }));
     }
 
     /// Adds any step.

@@ -57,7 +57,8 @@ impl Planner<'_> {
 
         let kernel = self.emitter.add_text("recurse", group_size, text, &[node.site]);
         let footprint = self.indivisible(&arguments, node.site);
-        let launch = Launch { kernel, arguments, groups: workers.div_ceil(group_size), group_size, footprint };
+        let launch =
+            Launch { kernel, arguments, groups: workers.div_ceil(group_size), group_size, footprint, tunable: None };
         let (chunk_bytes, deepest) = (4 * chunk_words, (MAX_DEPTH as usize).div_ceil(FRAMES));
         self.push(Action::Recursion(Box::new(Recursion {
             launch,

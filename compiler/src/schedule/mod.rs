@@ -20,6 +20,7 @@ mod steps;
 mod survey;
 mod tiling;
 mod unroll;
+mod variant;
 mod writer;
 
 use crate::{
@@ -28,13 +29,15 @@ use crate::{
     target::{Machine, Processor},
 };
 
+pub use variant::Variant;
+
 /// The kernel that computes `nest` on `machine`.
-pub fn schedule(nest: &Nest, buffers: &[Buffer], machine: &Machine) -> Kernel {
+pub fn schedule(nest: &Nest, buffers: &[Buffer], machine: &Machine, variant: Variant) -> Kernel {
     let schedule = match (&nest.bins, &nest.overlap, machine.processor) {
         (Some(bins), ..) => bins::choose(nest, bins, machine),
         (_, Some(overlap), _) => steps::overlapping_tiles(nest, machine, overlap),
         (.., Processor::Cpu) => cpu::choose(nest, machine),
         (.., Processor::Gpu) => steps::unrolled(nest, gpu::choose(nest, machine)),
     };
-    writer::write(nest, buffers, machine, schedule)
+    writer::write(nest, buffers, machine, variant.of(schedule, nest, machine))
 }

@@ -18,7 +18,7 @@ use rustc_hash::FxHashMap;
 use crate::{
     footprint::{Footprint, Window},
     graph::{DType, Pointwise, Scalar, Site},
-    kernel::{Access, Expr, ExprKind, Kernel, Pattern, Role, Statement, Var, Variable},
+    kernel::{Access, Expr, ExprKind, Kernel, Pattern, Role, Substitution, Var, Variable},
     plan::{Argument, Buffer},
     target::Machine,
 };
@@ -99,64 +99,26 @@ struct Mover {
     windows: FxHashMap<usize, Vec<Expr>>,
 }
 
-impl Mover {
-    fn block(&self, statements: &[Statement]) -> Vec<Statement> {
-        statements.iter().map(|statement| self.statement(statement)).collect()
+impl Substitution for Mover {
+    fn group(&self, id: &Expr) -> Expr {
+        id + cast(&self.first_group, id)
     }
 
-    fn statement(&self, statement: &Statement) -> Statement {
-        match statement {
-            Statement::Let(var, value) => Statement::Let(*var, self.expr(value)),
-            Statement::Assign(var, value) => Statement::Assign(*var, self.expr(value)),
-            Statement::Store(access, value) => Statement::Store(self.access(access), self.expr(value)),
-            Statement::Atomic(reducer, access, value) => {
-                Statement::Atomic(*reducer, self.access(access), self.expr(value))
-            }
-            &Statement::For { counter, ref start, ref end, ref step, unroll, ref body } => {
-                let [start, end, step] = [start, end, step].map(|x| self.expr(x));
-                Statement::For { counter, start, end, step, unroll, body: self.block(body) }
-            }
-            Statement::Forever(body) => Statement::Forever(self.block(body)),
-            Statement::If(test, body) => Statement::If(self.expr(test), self.block(body)),
-            Statement::Break | Statement::Barrier => statement.clone(),
-        }
-    }
-
-    fn expr(&self, expr: &Expr) -> Expr {
-        let each = |operands: &[Expr]| operands.iter().map(|x| self.expr(x)).collect();
-        let kind = match &*expr.kind {
-            ExprKind::GroupId => return expr + cast(&self.first_group, expr),
-            ExprKind::Var(_) | ExprKind::Literal(_) | ExprKind::Constant(_) => return expr.clone(),
-            ExprKind::LocalId | ExprKind::LaneNumbers => return expr.clone(),
-            ExprKind::Splat(x) => ExprKind::Splat(self.expr(x)),
-            ExprKind::Pick(half, x) => ExprKind::Pick(*half, self.expr(x)),
-            ExprKind::Lane(x, lane) => ExprKind::Lane(self.expr(x), *lane),
-            ExprKind::Join(parts) => ExprKind::Join(each(parts)),
-            ExprKind::Apply(op, operands) => ExprKind::Apply(*op, each(operands)),
-            ExprKind::Index(op, a, b) => ExprKind::Index(*op, self.expr(a), self.expr(b)),
-            ExprKind::Load(access) => ExprKind::Load(self.access(access)),
-        };
-        Expr::new(expr.ty, kind)
-    }
-
-    fn access(&self, Access { memory, at, pattern }: &Access) -> Access {
-        let (at, window) = (self.expr(at), self.windows.get(&memory.0).map_or(&[][..], Vec::as_slice));
+    fn moved(&self, Access { memory, at, pattern }: Access) -> Access {
+        let window = self.windows.get(&memory.0).map_or(&[][..], Vec::as_slice);
         // A distance in the array as one in the window.
         let closed = |distance: Expr| match window {
             [_, pitch, gap] => &distance - &distance / cast(pitch, &distance) * cast(gap, &distance),
             _ => distance,
         };
         let pattern = match pattern {
-            Pattern::Run { live } => Pattern::Run { live: self.expr(live) },
-            Pattern::Strided { stride, live } => {
-                Pattern::Strided { stride: closed(self.expr(stride)), live: self.expr(live) }
-            }
+            Pattern::Strided { stride, live } => Pattern::Strided { stride: closed(stride), live },
             // Lanes on both sides of a gap may seem to be side by side.
             Pattern::Creeping if window.len() > 1 => Pattern::Scattered,
-            Pattern::Whole | Pattern::Aligned | Pattern::Creeping | Pattern::Scattered => pattern.clone(),
+            pattern => pattern,
         };
         let at = window.first().map_or(at.clone(), |from| closed(&at - cast(from, &at)));
-        Access { memory: *memory, at, pattern }
+        Access { memory, at, pattern }
     }
 }
 

@@ -116,7 +116,7 @@ impl Survey<'_> {
                     before.into_iter().rev().for_each(|(var, value)| self.variables[var.0] = value);
                 }
                 Statement::Forever(body) => self.block(body),
-                Statement::Break | Statement::Barrier => {}
+                Statement::Break | Statement::Return | Statement::Barrier => {}
             }
         }
     }

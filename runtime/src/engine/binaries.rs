@@ -23,7 +23,7 @@ const MAX_UNSAVED: usize = 256;
 
 /// Dropping it saves the programs that are left.
 pub struct Binaries {
-    store: Option<Store>,
+    pub(super) store: Option<Store>,
     /// With their keys, oldest first.
     unsaved: Mutex<VecDeque<(String, Arc<Program>)>>,
 }

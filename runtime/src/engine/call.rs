@@ -199,7 +199,12 @@ impl<'a> Call<'a> {
             Action::Launch(launch @ Launch { footprint: Some(footprint), .. }) => {
                 self.stream(frame, launch, footprint)?
             }
-            Action::Launch(launch) => self.launch(frame, launch, watched || ends_loan)?,
+            Action::Launch(launch) => match self.executable.stopwatch.as_ref().zip(launch.tunable) {
+                Some((stopwatch, number)) => {
+                    stopwatch.time(self.engine, number, || self.launch(frame, launch, true))?
+                }
+                None => self.launch(frame, launch, watched || ends_loan)?,
+            },
             Action::UserKernel(step) => self.launch_user_kernel(frame, step)?,
             &Action::Copy { from, to } => {
                 let (from, bytes) = (frame.buffers[from.0].clone(), frame.procedure.buffers[to.0].ty.bytes());

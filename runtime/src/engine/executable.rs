@@ -19,6 +19,7 @@ use super::{
     programs::Built,
     status::{Faults, Status},
     stream::Cut,
+    tuning::Stopwatch,
     user_kernel,
 };
 use crate::{
@@ -42,6 +43,16 @@ pub enum Input<'a> {
 }
 
 impl Input<'_> {
+    /// The same, for one of several runs.
+    pub fn lend(&self) -> Input<'_> {
+        match self {
+            Input::Nothing => Input::Nothing,
+            Input::Number(value) => Input::Number(*value),
+            Input::Resident(array) => Input::Resident(array.clone()),
+            Input::Host(bytes) => Input::Host(Bytes::Borrowed(bytes.as_slice())),
+        }
+    }
+
     fn resident(&self) -> Option<&Resident> {
         if let Input::Resident(array) = self { Some(array) } else { None }
     }
@@ -62,6 +73,8 @@ pub struct Executable {
     pub(super) reads_in_place: bool,
     /// Whether its launches can run in pieces.
     is_streamed: bool,
+    /// Only a tuner's candidate has one.
+    pub(super) stopwatch: Option<Stopwatch>,
 }
 
 impl Executable {
@@ -104,6 +117,7 @@ impl Executable {
             built,
             constants,
             user_programs,
+            stopwatch: None,
             reads_in_place: settings.machine.processor == Processor::Cpu && adapter.kinds.contains(&DeviceKind::Cpu),
         })
     }
@@ -253,6 +267,7 @@ mod tests {
             groups: 3,
             group_size: 1,
             footprint: None,
+            tunable: None,
         };
         let steps =
             (0..4).map(|id| Step { action: Action::Launch(launch(id)), last_uses: vec![BufferId(id)] }).collect();

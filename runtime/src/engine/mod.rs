@@ -20,10 +20,11 @@ mod status;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod tuning;
 mod upload;
 mod user_kernel;
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::AtomicBool};
 
 use arraze_compiler::error::Result;
 
@@ -60,7 +61,8 @@ pub struct Engine {
     turns: Turns,
     /// It saves programs as it is dropped, by when the queues have run them.
     programs: Programs,
-    ledger: Arc<Ledger>,
+    tunes: AtomicBool,
+    ledger: Ledger,
     counters: Arc<Counters>,
     watcher: Watcher,
 }
@@ -79,7 +81,8 @@ impl Engine {
             pool: Pool::new(adapter, counters.clone(), budget),
             turns: Turns::default(),
             programs: Programs::new()?,
-            ledger: Arc::default(),
+            tunes: tuning::is_requested().into(),
+            ledger: Ledger::default(),
             counters,
             watcher: Watcher::default(),
         })

@@ -31,6 +31,7 @@ use crate::{
     lock,
     opencl::{Adapter, Label, Program},
     stats::Counters,
+    store::Store,
 };
 
 /// How many families a device remembers. A compiled function keeps its own program alive besides.
@@ -82,6 +83,11 @@ impl Programs {
     /// None in memory, and those on disk.
     pub fn new() -> Result<Programs> {
         Ok(Programs { families: Mutex::new(Cache::new(MAX_FAMILIES)), binaries: Binaries::new()? })
+    }
+
+    /// The cache on disk, unless it is off.
+    pub fn store(&self) -> Option<&Store> {
+        self.binaries.store.as_ref()
     }
 
     /// The program for `plan`, which has a kernel. Threads that race for one family wait for a single build.

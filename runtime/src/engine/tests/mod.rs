@@ -3,6 +3,7 @@
 mod failures;
 mod ordering;
 mod pool;
+mod variants;
 
 use crate::{opencl::Adapter, prelude::*};
 
