@@ -62,6 +62,7 @@ pub enum Processor {
     Gpu,
 }
 
+#[doc(hidden)]
 impl From<Machine> for Target {
     fn from(machine: Machine) -> Target {
         Target(machine)

@@ -81,6 +81,7 @@ impl Error {
     }
 }
 
+#[doc(hidden)]
 impl From<Report> for Error {
     fn from(report: Report) -> Error {
         Error(Arc::new(report))

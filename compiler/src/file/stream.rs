@@ -19,6 +19,7 @@ use crate::graph::{Body, HostArray, Site};
 const MAX_DEPTH: usize = 128;
 
 /// What can be part of a file.
+#[doc(hidden)]
 pub trait Field: Sized {
     /// Appends it.
     fn write(&self, writer: &mut Writer) -> Result<()>;

@@ -72,6 +72,7 @@ impl fmt::Display for DType {
 }
 
 /// A Rust type that has a [`DType`].
+#[doc(hidden)]
 pub trait Native: bytemuck::NoUninit + Default + PartialOrd + fmt::Debug + Send + Sync {
     /// Its tag.
     const DTYPE: DType;
