@@ -69,6 +69,14 @@ struct Profiling;
 #[doc = include_str!("../../docs/memory.md")]
 struct Memory;
 
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/streaming.md")]
+struct Streaming;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/groups.md")]
+struct Groups;
+
 /// And that on linear algebra.
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/linear-algebra.md")]

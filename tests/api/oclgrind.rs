@@ -108,6 +108,19 @@ fn reductions_have_no_race() {
 }
 
 #[test]
+fn pieces_stay_inside_their_windows() {
+    let findings = findings(|backend| {
+        let x = Array2::from_shape_fn((68, 300), |(row, column)| (row * column % 7) as f32);
+        let f = |x: Expr2<f32>| (x.roll(Axis(0), 1) - x.flip(Axis(1))).t().cumsum(Axis(1));
+        backend.device.set_memory_budget(64 << 10)?;
+        assert!(backend.jit(f).call(&x)?.to_ndarray()? == Device::host().jit(f).call(&x)?.to_ndarray()?);
+        assert!(backend.device.stats().launches > 4);
+        Ok(())
+    });
+    assert_eq!(findings.unwrap_or_default(), "");
+}
+
+#[test]
 fn tiles_have_no_race() {
     assert_is_clean(|p| {
         let (a, b) = (numbers(p, (103, 25)), numbers(p, (25, 105)));

@@ -174,9 +174,10 @@ impl Executable {
         self.check_room(engine, inputs)?;
         engine.retire();
         let mut call = Call::new(engine, self, Status::of_call(engine, &doubts(inputs), self.faults.as_ref())?);
+        let least_lent = SMALL_BYTES.min(engine.budget() / 64);
         let arguments = inputs.iter_mut().enumerate().map(|(number, input)| match mem::take(input) {
             Input::Host(_) if self.arrays_read.binary_search(&number).is_err() => Ok(Value::Vacant),
-            Input::Host(bytes) if self.is_streamed && bytes.as_slice().len() >= SMALL_BYTES => Ok(call.borrow(bytes)),
+            Input::Host(bytes) if self.is_streamed && bytes.as_slice().len() >= least_lent => Ok(call.borrow(bytes)),
             input => call.stage(input),
         });
         let arguments = arguments.collect::<Result<_>>()?;

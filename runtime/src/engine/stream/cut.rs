@@ -35,6 +35,8 @@ pub struct Cut<'a> {
     pub supplies: Vec<Supply>,
     /// The most that the windows of a piece may take of the budget, unless it is a single work-group.
     limit: usize,
+    /// The most that a single work-group's may.
+    room: usize,
 }
 
 impl<'a> Cut<'a> {
@@ -51,7 +53,7 @@ impl<'a> Cut<'a> {
             let is_in_place = reads_in_place && !array.is_written && bytes > budget / IN_PLACE_SHARE;
             Supply { bytes, is_windowed: true, is_in_place }
         });
-        let mut cut = Cut { engine, footprint, groups, supplies: supplies.collect(), limit: 0 };
+        let mut cut = Cut { engine, footprint, groups, supplies: supplies.collect(), limit: 0, room: 0 };
 
         let mut least = vec![0; sizes.len()];
         for group in [0, groups / 2, groups - 1] {
@@ -72,22 +74,24 @@ impl<'a> Cut<'a> {
             let Some(left) = spare.checked_sub(extra(array)).filter(|&left| left >= for_pieces) else { break };
             (cut.supplies[array].is_windowed, spare) = (false, left);
         }
-        cut.limit = cut.charge(&least).unwrap_or(0) + (spare / SHARES).min(AMPLE_BYTES);
+        let needed = cut.charge(&least).unwrap_or(0);
+        (cut.limit, cut.room) = (needed + (spare / SHARES).min(AMPLE_BYTES), needed + spare);
         Ok(cut)
     }
 
     /// The work-groups of the piece that starts with `first`: as many as fit.
-    pub fn piece_from(&self, first: usize) -> Range<usize> {
-        let fits = |end: usize| {
-            let sizes: Vec<_> = self.windows(first..end).iter().map(Window::bytes).collect();
-            self.charge(&sizes).is_some_and(|charge| charge <= self.limit)
-        };
+    pub fn piece_from(&self, first: usize) -> Result<Range<usize>> {
+        let needs = |end: usize| self.windows(first..end).iter().map(Window::bytes).collect::<Vec<_>>();
+        let fits = |end: usize, limit: usize| self.charge(&needs(end)).is_some_and(|charge| charge <= limit);
+        if !fits(first + 1, self.room) {
+            return Err(self.obstacle(&needs(first + 1)));
+        }
         let (mut fitting, mut too_far) = (first + 1, self.groups + 1);
         while too_far - fitting > 1 {
             let end = fitting.midpoint(too_far);
-            *(if fits(end) { &mut fitting } else { &mut too_far }) = end;
+            *(if fits(end, self.limit) { &mut fitting } else { &mut too_far }) = end;
         }
-        first..fitting
+        Ok(first..fitting)
     }
 
     /// What some work-groups are given of each array.
@@ -100,7 +104,7 @@ impl<'a> Cut<'a> {
     }
 
     /// Why work-groups that need so many bytes of each array cannot run.
-    pub fn obstacle(&self, needs: &[usize]) -> Error {
+    fn obstacle(&self, needs: &[usize]) -> Error {
         let mut arrays: Vec<_> = needs.iter().copied().zip(&self.supplies).collect();
         arrays.retain(|&(bytes, supply)| !supply.is_in_place || bytes > self.engine.max_buffer_bytes());
         let total = arrays.iter().fold(0_usize, |total, &(bytes, _)| total.saturating_add(bytes));

@@ -10,7 +10,7 @@ mod progress;
 use std::sync::Arc;
 
 use arraze_compiler::{
-    error::{Error, ErrorKind, Result},
+    error::{ErrorKind, Result},
     footprint::{Footprint, Window},
     plan::{Action, Launch, Plan},
 };
@@ -115,18 +115,12 @@ impl<'a> Call<'a> {
     ) -> Result<()> {
         let (engine, mut flight, mut first) = (self.engine, None, 0);
         while first < launch.groups {
-            let groups = cut.piece_from(first);
+            let groups = cut.piece_from(first)?;
             let (windows, mut written) = (cut.windows(groups.clone()), Vec::new());
-            let explain = |error: Error| match error.kind() {
-                ErrorKind::OutOfMemory if groups.len() == 1 => {
-                    cut.obstacle(&windows.iter().map(Window::bytes).collect::<Vec<_>>())
-                }
-                _ => error,
-            };
             for ((feed, window), reach) in feeds.iter().zip(&windows).zip(&footprint.arrays) {
                 frame.buffers[reach.buffer.0] = match feed {
                     Feed::Whole(array) => array.clone(),
-                    Feed::Read(bytes) => self.stage(Input::Host(part(bytes, window)?)).map_err(explain)?,
+                    Feed::Read(bytes) => self.stage(Input::Host(part(bytes, window)?))?,
                     Feed::Written(_) => Value::Vacant,
                 };
             }
@@ -137,12 +131,12 @@ impl<'a> Call<'a> {
             }
             for ((feed, window), reach) in feeds.iter().zip(&windows).zip(&footprint.arrays) {
                 if let Feed::Written(result) = feed {
-                    let buffer = result.open(engine, window).map_err(explain)?;
+                    let buffer = result.open(engine, window)?;
                     frame.buffers[reach.buffer.0] = Value::Pooled(buffer.clone());
                     written.push((window.clone(), buffer));
                 }
             }
-            self.launch(frame, &footprint.piece(launch, groups.clone(), &windows), true).map_err(explain)?;
+            self.launch(frame, &footprint.piece(launch, groups.clone(), &windows), true)?;
             footprint.arrays.iter().for_each(|reach| frame.buffers[reach.buffer.0] = Value::Vacant);
 
             let progress = Progress::new(groups.end, launch.groups, footprint.site);

@@ -88,6 +88,23 @@ fn any_request_of_a_busy_program_may_fail() -> Result<()> {
 }
 
 #[test]
+fn any_request_of_a_stream_may_fail() -> Result<()> {
+    use Operation::*;
+    let device = open(Adapter::private(true));
+    device.set_memory_budget(3 * ARRAY / 2)?;
+    let subtract = device.jit(|x: Expr1<i32>, y: Expr1<i32>| x - y).with_target(Target::gpu());
+    let program = |earlier: &DeviceArray<i32, Ix1>| {
+        assert!(subtract.call((earlier, &ramp(0)))?.to_ndarray()?.iter().all(|&difference| difference == 1000));
+        assert!(device.stats().launches > 1);
+        Ok(())
+    };
+    program(&device.upload(ramp(1000))?)?;
+    let [survived, ended] = refuse_each(&device, BROKEN, program)?;
+    assert!(survived.is_empty() && ended.is_superset(&[Allocate, Launch, Upload, Download].into()), "{ended:?}");
+    Ok(())
+}
+
+#[test]
 fn any_chunk_of_a_staged_transfer_may_fail() -> Result<()> {
     let device = open(Adapter::private(true));
     let x = Array1::from(ramp(0).to_vec().repeat(37)).slice_move(s![5..]);
