@@ -27,19 +27,20 @@ use self::{
 use crate::support::backends;
 
 /// Runs each workload on small inputs, and compares the results with its reference.
-///
-/// It gives the names of those for which some member of the device launched no kernel.
-pub fn check_workloads(device: &Device, target: Option<Target>) -> Vec<&'static str> {
-    let mut unshared = Vec::new();
-    for workload in suite::all() {
-        let mut harness = Harness::new(device, target.clone(), Mode::Check);
-        let outcome = (workload.run)(&mut harness, workload.size(Size::Small));
-        outcome.unwrap_or_else(|error| panic!("{} on {device} for {target:?}: {error}", workload.name));
-        if device.members().iter().any(|member| member.stats().launches == 0) {
-            unshared.push(workload.name);
-        }
-    }
-    unshared
+pub fn check_workloads(device: &Device, target: Option<Target>) {
+    workload_names().for_each(|name| check_workload(name, device, target.clone()));
+}
+
+/// The name of each workload.
+pub fn workload_names() -> impl Iterator<Item = &'static str> {
+    suite::all().map(|workload| workload.name)
+}
+
+/// As `check_workloads`, for one. Afterwards the device's counters are those of its call.
+pub fn check_workload(name: &str, device: &Device, target: Option<Target>) {
+    let workload = suite::all().find(|workload| workload.name == name).expect("there is such a workload");
+    let outcome = (workload.run)(&mut Harness::new(device, target.clone(), Mode::Check), workload.size(Size::Small));
+    outcome.unwrap_or_else(|error| panic!("{name} on {device} for {target:?}: {error}"));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use arraze::{ErrorKind, Result, prelude::*};
 
 use crate::{
-    benchmark::{check_workloads, workloads},
+    benchmark::{check_workload, check_workloads, workload_names, workloads},
     support::{assert_close, assert_identical, device, fresh_device, in_child_process, noise},
 };
 
@@ -23,24 +23,42 @@ fn every_workload_matches_its_reference_on_uneven_and_empty_shares() -> Result<(
     Ok(())
 }
 
+/// Checks a workload on a group, and that every member had a part in it unless it cannot be split.
+fn check_shared(name: &str, group: &Device) {
+    check_workload(name, group, None);
+    let is_shared = group.members().iter().all(|member| member.stats().launches > 0);
+    assert_eq!(is_shared, !["sort", "cholesky"].contains(&name), "{name} on {group}");
+}
+
 /// Devices that share a context may share their storage too, and so hide a missing transfer.
-#[test]
-fn every_workload_matches_its_reference_across_contexts() {
+fn check_across_contexts<'a>(names: impl Iterator<Item = &'a str>) {
     let child = in_child_process(&[("ARRAZE_SEPARATE_CONTEXTS", "1"), ("ARRAZE_SPLIT_BYTES", "512")], || {
-        assert_eq!(check_workloads(&halves()?, None), ["sort"]);
-        Ok(())
+        halves().map(|group| names.for_each(|name| check_shared(name, &group)))
     });
     child.expect_success();
 }
 
 #[test]
-fn every_workload_matches_its_reference_on_a_cpu_and_a_gpu() -> Result<()> {
-    if Device::open("gpu").is_err() {
-        println!("skipped: there is no GPU");
-        return Ok(());
+fn each_kind_of_exchange_works_across_contexts() {
+    check_across_contexts(["transpose_add", "logistic_grad", "cumsum", "heat"].into_iter());
+}
+
+#[test]
+#[ignore = "slow"]
+fn every_workload_matches_its_reference_across_contexts() {
+    check_across_contexts(workload_names());
+}
+
+/// With no GPU, the pair is two halves of the CPU. `ARRAZE_TEST_WORKLOAD` may name the one workload to run.
+#[test]
+#[ignore = "slow"]
+fn every_workload_matches_its_reference_on_a_pair_of_devices() -> Result<()> {
+    let group = Device::open("cpu=1,gpu=2").or_else(|_| halves())?.with_least_split_bytes(512)?;
+    println!("the pair is {group}");
+    match std::env::var("ARRAZE_TEST_WORKLOAD") {
+        Ok(name) => check_shared(&name, &group),
+        Err(_) => workload_names().for_each(|name| check_shared(name, &group)),
     }
-    let group = Device::open("cpu=1,gpu=2")?.with_least_split_bytes(512)?;
-    assert_eq!(check_workloads(&group, None), ["sort"]);
     Ok(())
 }
 

@@ -64,7 +64,7 @@ fn columns_and_products() {
     let (wide, square) = (noise((24, 70_001)), noise((1028, 1028)));
     assert_streams(2 * MIB, workloads::softmax, wide.t());
     assert_streams(MIB, workloads::matmul, (square.slice(s![..300, ..]), square.view()));
-    assert_streams(2 * MIB, |x: Expr2<f32>| x.t().dot(x), &noise((20_011, 48)));
+    assert_streams(MIB, |x: Expr2<f32>| x.t().dot(x), &noise((20_011, 48)));
     assert_streams(3 * MIB, workloads::standardize, &noise((32_771, 33)));
     assert_streams(2 * MIB, workloads::kmeans, (&noise((100_003, 16)), &noise((8, 16))));
     let (x, gain) = (noise((4099, 257)), noise(257));
