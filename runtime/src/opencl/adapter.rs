@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 use super::{
     context::{LazyContext, share_context},
     staging::Staging,
-    system::keeping_signal_handlers,
+    system::{keeping_environment, keeping_signal_handlers},
 };
 use crate::DeviceKind;
 
@@ -32,7 +32,7 @@ pub struct Installed {
 
 /// Searches once for the whole process: drivers do not survive a first use from two threads.
 pub fn installed() -> &'static Installed {
-    static INSTALLED: LazyLock<Installed> = LazyLock::new(|| keeping_signal_handlers(search));
+    static INSTALLED: LazyLock<Installed> = LazyLock::new(|| keeping_environment(|| keeping_signal_handlers(search)));
     &INSTALLED
 }
 
