@@ -127,8 +127,8 @@ impl Programs {
     /// It stays off the disk: the text may include other files, and a binary forgets the kernel's parameters.
     pub fn of_user(&self, kernel: &UserKernel, adapter: &Adapter, counters: &Counters) -> Result<Arc<Program>> {
         let options = format!("{} -cl-kernel-arg-info", options(adapter, Rewriting::Exact));
-        // A driver takes an empty source for one of unknown length.
-        let source = format!("{}\n", kernel.source);
+        // A program with no kernel at all is a case that drivers have not met.
+        let source = format!("{}\n\nkernel void arraze_unused(global int *x) {{}}\n", kernel.source);
         let family =
             lock(&self.families).get_or_insert(format!("{options}\n{}\n{source}", kernel.name), Arc::default());
         let mut family = lock(&family);

@@ -2,6 +2,7 @@
 
 use std::{
     cell::Cell,
+    ffi::CString,
     ptr,
     sync::{Arc, Mutex, MutexGuard},
 };
@@ -11,7 +12,9 @@ use arraze_compiler::{
     graph::Scalar,
     with_dtype,
 };
+use cl3::program::build_program;
 use opencl3::{
+    error_codes::ClError,
     kernel::{CL_KERNEL_ARG_ADDRESS_CONSTANT, CL_KERNEL_ARG_ADDRESS_GLOBAL},
     platform::Platform,
     types::cl_kernel,
@@ -27,10 +30,12 @@ pub struct Program {
 }
 
 impl Program {
-    /// Builds the kernels of these names from `source`, which is not empty.
+    /// Builds the kernels of these names from `source`.
     pub fn build(adapter: &Adapter, source: &str, options: &str, names: &[&str]) -> Result<Program> {
         let context = adapter.context()?;
-        let create = || opencl3::program::Program::create_from_source(context, source);
+        // A driver may ignore the length, and does if that is 0.
+        let terminated = format!("{source}\0");
+        let create = || opencl3::program::Program::create_from_source(context, &terminated[..source.len()]);
         Program::finish(adapter, adapter.attempt(Operation::Build, create)?, options, names)
     }
 
@@ -43,16 +48,14 @@ impl Program {
         Program::finish(adapter, program.ok()?, options, names).ok()
     }
 
-    fn finish(
-        adapter: &Adapter,
-        mut program: opencl3::program::Program,
-        options: &str,
-        names: &[&str],
-    ) -> Result<Program> {
-        let mut build = || program.build(&[adapter.device.id()], options);
+    fn finish(adapter: &Adapter, program: opencl3::program::Program, options: &str, names: &[&str]) -> Result<Program> {
+        let options = CString::new(options).expect("the options are our own");
+        // opencl3's own method goes on to ask for the kernels' names, which not every driver survives if there are none.
+        let build =
+            || build_program(program.get(), &[adapter.device.id()], &options, None, ptr::null_mut()).map_err(ClError);
         // Some drivers start their compiler, and so take the signals, only now.
         let mut first = None;
-        adapter.first_build.call_once(|| first = Some(keeping_signal_handlers(&mut build)));
+        adapter.first_build.call_once(|| first = Some(keeping_signal_handlers(build)));
         if let Err(status) = first.unwrap_or_else(build) {
             let log = program.get_build_log(adapter.device.id()).unwrap_or_default();
             let (device, log) = (&adapter.name, log.trim());
