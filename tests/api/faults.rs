@@ -2,7 +2,7 @@
 
 use arraze::{Error, ErrorKind, Result, prelude::*};
 
-use crate::support::{Backend, backends};
+use crate::support::{Backend, backends, fresh_device};
 
 type Step = Jit<fn(Expr1<i32>) -> Expr1<i32>>;
 
@@ -72,5 +72,21 @@ fn a_fault_outlasts_its_function_and_hundreds_of_others() -> Result<()> {
     }
     assert_eq!(sound.to_scalar()?, 300);
     assert!(spoiled.wait().unwrap_err().to_string().contains("the first"));
+    Ok(())
+}
+
+#[test]
+fn each_of_many_calls_has_a_status_of_its_own_and_few_cost_a_command() -> Result<()> {
+    let device = fresh_device();
+    let (checked, one) =
+        (device.jit(|x: Expr0<i32>, k: Expr0<i32>| check(x + k, k.ge(0), "negative")), device.upload(1_i32)?);
+    let number = |call: i32| if call % 3 == 0 { -1 } else { call };
+    let (results, profile) =
+        device.profile(|| (0..176).map(|call| checked.call((&one, number(call)))?.to_scalar()).collect::<Vec<_>>())?;
+    for (call, result) in (0..).zip(results) {
+        assert_eq!(result.ok(), (call % 3 != 0).then_some(1 + call));
+    }
+    let chores = profile.entries().iter().filter(|entry| ["(fill)", "(other)"].contains(&entry.name.as_str()));
+    assert_eq!(chores.map(|entry| entry.runs).sum::<u64>(), 16 + 10);
     Ok(())
 }

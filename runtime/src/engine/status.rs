@@ -7,8 +7,8 @@
 //! A call that cannot fault shares its argument's status, or has none.
 
 use std::sync::{
-    Arc, OnceLock,
-    atomic::{AtomicU32, Ordering::Relaxed},
+    Arc, Mutex, OnceLock,
+    atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed},
 };
 
 use arraze_compiler::{
@@ -17,13 +17,25 @@ use arraze_compiler::{
 };
 
 use super::{Engine, buffer::Buffer, read::Route};
-use crate::opencl::{Adapter, Program};
+use crate::{
+    lock,
+    opencl::{Adapter, Program},
+};
 
 const NO_FAULT: u32 = u32::MAX;
 const STATUS_BYTES: usize = size_of::<[u32; 2]>();
 /// A status that has come through so many different plans is read, so that their reports can be forgotten.
 const MAX_SUSPECTS: usize = 256;
-const INHERIT: &str = "
+/// A device's first statuses are cleared by a command each, which needs no build. Later ones are cleared so many at once.
+const BATCH: usize = 16;
+/// A smaller budget has no room to spare for a batch.
+const BATCHING_BUDGET: usize = 4 << 20;
+const KERNELS: &str = "
+#define EACH(f) f(0), f(1), f(2), f(3), f(4), f(5), f(6), f(7), f(8), f(9), f(10), f(11), f(12), f(13), f(14), f(15)
+#define PARAMETER(n) global uint *status##n
+#define CLEAR(n) status##n[0] = status##n[1] = UINT_MAX
+kernel void clear(EACH(PARAMETER)) { EACH(CLEAR); }
+
 kernel void inherit(global uint *heir, uint is_first, global const uint *status, uint first_fault)
 {
     if (is_first) heir[0] = heir[1] = UINT_MAX;
@@ -36,7 +48,10 @@ kernel void inherit(global uint *heir, uint is_first, global const uint *status,
 #[derive(Default)]
 pub struct Ledger {
     next_number: AtomicU32,
-    inherit: OnceLock<Program>,
+    /// How many blank statuses have been asked for, and those that are ready.
+    blanks_wanted: AtomicUsize,
+    blanks: Mutex<Vec<Arc<Buffer>>>,
+    program: OnceLock<Program>,
 }
 
 /// The faults of one plan, numbered from `first`.
@@ -58,13 +73,33 @@ impl Ledger {
         Faults { first: self.next_number.fetch_add(reports.len() as u32, Relaxed), reports: reports.into() }
     }
 
-    /// The program of [`INHERIT`]. A build that failed is tried again.
-    fn inherit(&self, adapter: &Adapter) -> Result<&Program> {
-        if let Some(known) = self.inherit.get() {
+    /// The numbers of a status with no fault. A command for each would cost a short call a tenth of its time.
+    fn blank(&self, engine: &Engine) -> Result<Arc<Buffer>> {
+        if let Some(blank) = lock(&self.blanks).pop() {
+            return Ok(blank);
+        }
+        let blank = Buffer::new(STATUS_BYTES);
+        if self.blanks_wanted.fetch_add(1, Relaxed) < BATCH || engine.budget() < BATCHING_BUDGET {
+            engine.command(&[&blank], |pins, after| engine.work.fill(&pins[0], u8::MAX, STATUS_BYTES, after))?;
+            return Ok(blank);
+        }
+        let (program, spares) = (self.program(engine.adapter())?, [(); BATCH - 1].map(|()| Buffer::new(STATUS_BYTES)));
+        engine.command(&spares.iter().chain([&blank]).collect::<Vec<_>>(), |pins, after| {
+            let kernel = &mut program.kernels()[1];
+            pins.iter().enumerate().try_for_each(|(position, memory)| kernel.set_buffer(position, memory))?;
+            engine.work.launch(kernel, &[1], Some(&[1]), after, false)
+        })?;
+        lock(&self.blanks).extend(spares);
+        Ok(blank)
+    }
+
+    /// The program of [`KERNELS`]. A build that failed is tried again.
+    fn program(&self, adapter: &Adapter) -> Result<&Program> {
+        if let Some(known) = self.program.get() {
             return Ok(known);
         }
-        let program = Program::build(adapter, INHERIT, "-cl-std=CL1.2", &["inherit"])?;
-        Ok(self.inherit.get_or_init(|| program))
+        let program = Program::build(adapter, KERNELS, "-cl-std=CL1.2", &["inherit", "clear"])?;
+        Ok(self.program.get_or_init(|| program))
     }
 }
 
@@ -84,16 +119,14 @@ impl Status {
         if own.is_none() && inherited.len() <= 1 {
             return Ok(inherited.first().cloned());
         }
-        let (numbers, mut suspects) = (Buffer::new(STATUS_BYTES), Vec::from_iter(own.cloned()));
-        if inherited.is_empty() {
-            engine.command(&[&numbers], |pins, after| engine.work.fill(&pins[0], u8::MAX, STATUS_BYTES, after))?;
-        }
+        let numbers = if inherited.is_empty() { engine.ledger.blank(engine)? } else { Buffer::new(STATUS_BYTES) };
+        let mut suspects = Vec::from_iter(own.cloned());
         for (position, status) in inherited.iter().enumerate() {
             if status.suspects.len() >= MAX_SUSPECTS {
                 status.verdict(engine.behind_work())?;
             }
             suspects.extend(status.suspects.iter().filter(|faults| !status.acquits(faults)).cloned());
-            let program = engine.ledger.inherit(engine.adapter())?;
+            let program = engine.ledger.program(engine.adapter())?;
             engine.command(&[&numbers, &status.numbers], |pins, after| {
                 let kernel = &mut program.kernels()[0];
                 kernel.set_buffer(0, &pins[0])?;
