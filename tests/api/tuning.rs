@@ -4,6 +4,8 @@ use arraze::{ErrorKind, Result, prelude::*};
 
 use crate::support::{assert_identical, device_name, fresh_device, in_child_process, noise};
 
+type Scaled = fn(Expr1<f32>, Expr0<i32>) -> Expr1<f32>;
+
 fn scaled(x: Expr1<f32>, at: Expr0<i32>) -> Expr1<f32> {
     x * x.at(at)
 }
@@ -11,7 +13,7 @@ fn scaled(x: Expr1<f32>, at: Expr0<i32>) -> Expr1<f32> {
 #[test]
 fn the_first_call_with_a_shape_is_tuned_and_faults_stay_its_own() -> Result<()> {
     let (device, x) = (fresh_device(), noise(1 << 21));
-    let launches_of = |f: &Jit<fn(Expr1<f32>, Expr0<i32>) -> Expr1<f32>>, at: i32| -> Result<_> {
+    let launches_of = |f: &Jit<Scaled>, at: i32| -> Result<_> {
         device.reset_stats();
         let result = f.call((x.clone(), at))?.to_ndarray();
         Ok((device.stats().launches, result))
