@@ -28,6 +28,7 @@ fn medley([a, b, c, d, e, f]: [Expr2<f32>; 6]) -> [Expr2<f32>; 6] {
 }
 
 #[test]
+#[ignore = "slow: `./dev tuning` runs it"]
 fn every_variant_gives_the_bits_of_the_standard() -> Result<()> {
     let device = Device::auto()?;
     let Some(engine) = device.engine() else { panic!("the tests need an OpenCL driver") };
