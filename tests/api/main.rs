@@ -32,6 +32,7 @@ mod irregular;
 mod kernel_loops;
 mod kernels;
 mod large;
+mod large_kernels;
 mod layouts;
 mod limits;
 mod memory;

@@ -26,21 +26,31 @@ INLINE void store_tail_$T(global $S *p, long stride, int live, $T value) {
 
 INLINE $T load_$T(global const $S *p, int live) {
     if (LIKELY(live >= $N)) return *(global const unaligned_$T *)p;
-#if defined(__AVX512F__) && $BYTES == 4 && $N == 16
-    int16 last = as_int16(($T)p[max(live, 1) - 1]);
-    return as_$T(__builtin_ia32_loaddqusi512_mask((const void *)(size_t)p, last, (1 << max(live, 0)) - 1));
+#if defined(LOAD_WORDS) && $WORDS
+    union { $I words[$WORDS]; $T whole; } v;
+    for (int k = 0; k < $WORDS; k++) v.words[k] = LOAD_WORDS((const int *)(size_t)p + k * $N, live * $WORDS - k * $N);
+    return convert_$U(LANES < live) ? v.whole : ($T)p[max(live, 1) - 1];
 #else
     return load_tail_$T(p, 1, live);
 #endif
 }
 
 INLINE void store_$T(global $S *p, int live, $T value) {
-    if (LIKELY(live >= $N)) *(global unaligned_$T *)p = value;
-#if defined(__AVX512F__) && $BYTES == 4 && $N == 16
-    else __builtin_ia32_storedqusi512_mask((void *)(size_t)p, as_int16(value), (1 << max(live, 0)) - 1);
+    if (LIKELY(live >= $N)) {
+        *(global unaligned_$T *)p = value;
+        return;
+    }
+#if defined(STORE_WORDS) && $WORDS
+    union { $T whole; $I words[$WORDS]; } v = {value};
+    for (int k = 0; k < $WORDS; k++) STORE_WORDS((int *)(size_t)p + k * $N, live * $WORDS - k * $N, v.words[k]);
 #else
-    else store_tail_$T(p, 1, live, value);
+    store_tail_$T(p, 1, live, value);
 #endif
+}
+
+INLINE void store_strided_$T(global $S *p, long stride, int live, $T value) {
+    if (LIKELY(live >= $N)) $DEALT;
+    else store_tail_$T(p, stride, live, value);
 }
 
 INLINE $T load_strided_$T(global const $S *p, long stride, int live) {
@@ -57,10 +67,21 @@ INLINE $T load_creeping_$T(global const $S *p, $L at) {
 }
 
 // OpenCL's own `prefetch` does nothing on a CPU.
-INLINE void fetch_early_$T(global const $T *p) {
+INLINE void fetch_early_$T(global const $S *p) {
 #ifdef __x86_64__
     __builtin_prefetch((const void *)(size_t)p);
 #endif
+}
+
+// A processor's own prefetching stops at the end of each page, so a walk through memory asks for the next.
+INLINE $T load_ahead_$T(global const $S *p, int live) {
+    fetch_early_$T(p + 4096 / $BYTES);
+    return load_$T(p, live);
+}
+
+INLINE void store_ahead_$T(global $S *p, int live, $T value) {
+    fetch_early_$T(p + 4096 / $BYTES);
+    store_$T(p, live, value);
 }
 
 INLINE $T wrapping_add_$T($T a, $T b) { return as_$T(($U)(($P)as_$U(a) + ($P)as_$U(b))); }
@@ -107,7 +128,7 @@ INLINE $U float_key_$T($T a) {
 
 INLINE $U integer_key_$T($T a) { return as_$U(a) ^ as_$U(($T)$MIN); }
 
-INLINE void store_digits_$T(int *p, $T keys, int shift) { *($I *)p = convert_$I(keys >> shift) & 255; }
+INLINE void store_digits_$T(int *p, $T keys, int shift, int mask) { *($I *)p = convert_$I(keys >> shift) & mask; }
 
 // The sum of `value` over the earlier work-items of a group of 256. `sums` has 272 elements, and is free after a barrier.
 INLINE $T sum_before_$T($T value, local $T *sums) {

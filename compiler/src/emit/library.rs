@@ -34,6 +34,20 @@ const CPU_MACROS: &str = "\
 #endif
 ";
 
+/// Accesses to the first `live` words of a register, for 16 lanes and for 8.
+const AVX512_MACROS: &str = "\
+#ifdef __AVX512F__
+#define LOAD_WORDS(p, live) __builtin_ia32_loaddqusi512_mask(p, (int16)0, (1 << clamp(live, 0, 16)) - 1)
+#define STORE_WORDS(p, live, words) __builtin_ia32_storedqusi512_mask(p, words, (1 << clamp(live, 0, 16)) - 1)
+#endif
+";
+const AVX2_MACROS: &str = "\
+#ifdef __AVX2__
+#define LOAD_WORDS(p, live) __builtin_ia32_maskloadd256((const int8 *)(p), LANES < (live))
+#define STORE_WORDS(p, live, words) __builtin_ia32_maskstored256((int8 *)(p), LANES < (live), words)
+#endif
+";
+
 /// The functions that a program uses.
 pub struct Library<'a> {
     pub machine: &'a Machine,
@@ -77,7 +91,16 @@ impl<'a> Library<'a> {
             Processor::Cpu => {
                 let lanes: Vec<_> = (0..self.machine.vector_lanes).map(|lane| lane.to_string()).collect();
                 let (count, bits) = (lanes.len(), (32 * lanes.len()).to_string());
-                format!("#define LANES (int{count})({})\n{}", lanes.join(", "), CPU_MACROS.replace("$BITS", &bits))
+                let masks = match count {
+                    16 => AVX512_MACROS,
+                    8 => AVX2_MACROS,
+                    _ => "",
+                };
+                format!(
+                    "#define LANES (int{count})({})\n{}{masks}",
+                    lanes.join(", "),
+                    CPU_MACROS.replace("$BITS", &bits)
+                )
             }
         };
         if self.machine.processor == Processor::Gpu
@@ -104,6 +127,8 @@ fn instantiate(template: &str, ty: Type) -> String {
     [
         ("$STRIDED", each_lane(|lane| format!("p[{lane} * stride]"))),
         ("$GATHERED", each_lane(|lane| format!("p[at.s{lane:x}]"))),
+        ("$DEALT", each_lane(|lane| format!("p[{lane} * stride] = value.s{lane:x}"))),
+        ("$WORDS", (ty.dtype.bytes() / 4).to_string()),
         ("$LAST", format!("s{:x}", ty.lanes - 1)),
         ("$MIN", literal(Scalar::lowest(ty.dtype))),
         ("$BITS", (8 * ty.dtype.bytes()).to_string()),

@@ -167,9 +167,12 @@ impl<'k> Printer<'k, '_, '_> {
             }
             Pattern::Aligned => self.call_on_address("store_aligned", value.ty, access, &[value]),
             Pattern::Whole => self.call_on_address("store_private", value.ty, access, &[value]),
-            Pattern::Run { live } => self.call_on_address("store", value.ty, access, &[live, value]),
+            Pattern::Run { live } => {
+                let function = if self.kernel.is_streaming { "store_ahead" } else { "store" };
+                self.call_on_address(function, value.ty, access, &[live, value])
+            }
             Pattern::Strided { stride, live } => {
-                self.call_on_address("store_tail", value.ty, access, &[stride, live, value])
+                self.call_on_address("store_strided", value.ty, access, &[stride, live, value])
             }
             Pattern::Creeping | Pattern::Scattered => unreachable!("outputs are affine"),
         }
@@ -181,7 +184,9 @@ impl<'k> Printer<'k, '_, '_> {
             _ if ty.lanes == 1 => self.element(access),
             Pattern::Aligned => self.call_on_address("load_aligned", ty, access, &[]),
             Pattern::Whole => self.call_on_address("load_private", ty, access, &[]),
-            Pattern::Run { live } => self.call_on_address("load", ty, access, &[live]),
+            Pattern::Run { live } => {
+                self.call_on_address(if self.kernel.is_streaming { "load_ahead" } else { "load" }, ty, access, &[live])
+            }
             Pattern::Strided { stride, live } => self.call_on_address("load_strided", ty, access, &[stride, live]),
             Pattern::Creeping | Pattern::Scattered => {
                 let name = if matches!(access.pattern, Pattern::Creeping) { "load_creeping" } else { "gather" };
@@ -244,17 +249,10 @@ impl<'k> Printer<'k, '_, '_> {
                 put!(p, "{}", if scalar.ty.dtype == DType::Bool { "-" } else { "" });
                 p.call(&format!("({ty})"), [scalar]);
             }),
-            ExprKind::Pick(half, vector) => {
-                let is_flag = expr.ty == DType::Bool.into();
-                self.bound(if is_flag { Binding::Prefix } else { Binding::Primary }, needed, |p| {
-                    put!(p, "{}", if is_flag { "-" } else { "" });
-                    p.expr(vector, Binding::Primary);
-                    put!(p, ".{}", format!("{half:?}").to_lowercase());
-                });
-            }
-            ExprKind::Lane(vector, lane) => {
-                self.expr(vector, Binding::Primary);
-                put!(self, ".s{lane:x}");
+            ExprKind::Pick(half, vector) => self.part(vector, &format!("{half:?}").to_lowercase(), expr.ty, needed),
+            ExprKind::Swizzle(vector, lanes) => {
+                let selector = lanes.iter().fold("s".to_owned(), |selector, lane| format!("{selector}{lane:x}"));
+                self.part(vector, &selector, expr.ty, needed);
             }
             ExprKind::Join(parts) => self.bound(Binding::Prefix, needed, |p| p.call(&format!("({ty})"), parts)),
             ExprKind::Load(access) => self.load(access, expr.ty),
@@ -280,6 +278,16 @@ impl<'k> Printer<'k, '_, '_> {
             }
             ExprKind::Apply(op, operands) => self.operation(*op, operands, needed),
         }
+    }
+
+    /// Prints some lanes of a vector, which have the type `ty`.
+    fn part(&mut self, vector: &Expr, selector: &str, ty: Type, needed: Binding) {
+        let is_flag = ty == DType::Bool.into();
+        self.bound(if is_flag { Binding::Prefix } else { Binding::Primary }, needed, |p| {
+            put!(p, "{}", if is_flag { "-" } else { "" });
+            p.expr(vector, Binding::Primary);
+            put!(p, ".{selector}");
+        });
     }
 
     fn infix(&mut self, a: &Expr, operator: &str, b: &Expr, needed: Binding) {

@@ -3,7 +3,10 @@
 use smallvec::SmallVec;
 
 use super::policy::Policy;
-use crate::index::{Axis, AxisSet, Coordinates, Index, MAX_AXES};
+use crate::{
+    graph::Id,
+    index::{Axis, AxisSet, Coordinates, Index, MAX_AXES},
+};
 
 /// A draft's axes, and what is settled about their order.
 #[derive(Clone, Debug, Default)]
@@ -103,6 +106,13 @@ impl Frame {
                 && self.split.is_none_or(|axis| rows.contains(axis))
                 && self.holds_partials_across(rows, policy)
                 && policy.suits_rows(self.volume_of(rows), self.volume, are_contiguous)
+    }
+
+    /// As `can_narrow_to`, for the sake of computing a node once a row. Its reductions may not suit those rows.
+    pub fn can_narrow_for(&self, id: Id, rows: AxisSet, policy: &Policy) -> bool {
+        let reads_well =
+            !policy.profile(id).follows_column_fold || self.memory_axis.is_some_and(|axis| rows.contains(axis));
+        rows == self.parallel || reads_well && self.can_narrow_to(rows, policy)
     }
 
     /// One frame for two drafts, in which `ours` and `theirs` are the same coordinates, if their loops allow it.

@@ -24,7 +24,9 @@ const MAX_UNROLLED: usize = 16;
 /// In a graph with no array this large, nothing is unrolled: launches dominate, and one text serves all lengths.
 const UNROLLING_PAYS_FROM: usize = 1 << 12;
 /// Up to this many elements, one work-group is as quick as a second launch.
-const ONE_GROUP: f64 = (1 << 14) as f64;
+pub const ONE_GROUP: f64 = (1 << 14) as f64;
+/// Down a column up to this long, the rows of a GPU's group share a reduction as quickly as a second launch would.
+const SHARED_COLUMN: usize = 1024;
 /// A driver's build time grows faster than the kernel.
 const MAX_OPERATIONS: usize = 512;
 /// The least extent, along all three axes, of a product that is tiled.
@@ -161,6 +163,7 @@ impl<'a> Policy<'a> {
             && match (processor, self.reduces_memory_axis(node)) {
                 (_, Some(true)) => !self.suits_rows(results as f64, (results * len) as f64, true),
                 (Processor::Cpu, _) => self.sums_whole_rows(id) || results < 64 * units,
+                (Processor::Gpu, _) if len <= SHARED_COLUMN => false,
                 (Processor::Gpu, Some(false)) => results < 512 * units,
                 (Processor::Gpu, None) => results < 64 * units,
             }
@@ -189,11 +192,12 @@ impl<'a> Policy<'a> {
             (Processor::Cpu, _) if has_crossing => return len.div_ceil(2).min(64),
             (Processor::Cpu, true) => (2.0 * units, 64.0 * 64.0, 256.0 * 64.0 * 64.0, 2048),
             (Processor::Cpu, false) => (8.0 * units, 64.0, ONE_GROUP, if others > 1.0 { 2048 } else { usize::MAX }),
+            (Processor::Gpu, true) if others <= 32.0 * 32.0 => (16.0 * units, others, 128.0 * others, 8192),
             (Processor::Gpu, true) => (2.0 * units, 64.0 * 64.0, 32.0 * 64.0 * 64.0, 8192),
             (Processor::Gpu, false) if has_crossing => {
                 // Parts as short as a block spare the registers of a compensated sum.
                 let rows_at_once = (2048 / ((volume / others) as usize / len).next_power_of_two()).max(1);
-                (4.0 * units, 1.0, 4096.0, 64 * rows_at_once)
+                (8.0 * units, 1.0, 4096.0, 64 * rows_at_once)
             }
             (Processor::Gpu, false) => (8.0 * units, 1024.0, 4096.0, usize::MAX),
         };

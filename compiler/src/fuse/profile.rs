@@ -2,6 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
+use super::policy::ONE_GROUP;
 use crate::{
     graph::{Gather, Graph, Id, Node, Op, Scalar, View},
     kernel::effort,
@@ -10,6 +11,9 @@ use crate::{
 
 /// The longest axis along which a formula counts as picking an array apart.
 pub const SHORT_EXTENT: usize = 8;
+
+/// An array that is broadcast to no more copies is still among the largest that a kernel reads.
+const FEW_COPIES: usize = 16;
 
 /// A set of a node's own axes, a bit each.
 pub type Dimensions = u64;
@@ -23,6 +27,8 @@ pub struct Profile {
     pub bytes: f64,
     /// Whether a reduction of the same size is behind it.
     pub follows_fold: bool,
+    /// Whether such a reduction reads far apart, so that neighbours along its other axes are best reduced together.
+    pub follows_column_fold: bool,
     /// Whether it is all that uses that reduction, so that storing it instead needs no further kernel.
     pub owns_fold: bool,
     /// Whether it is straight-line code on a small array: computed elements are picked one by one along a short axis.
@@ -70,9 +76,14 @@ pub fn profile(graph: &Graph, passing: &[Passing], loops: impl Fn(&Node) -> bool
                 Profile { is_dissected, ..moved }
             }
             Op::Region(_) => Profile { follows_fold: true, ..stored(node) },
-            Op::Reduce(..) | Op::Output(..) if loops(node) => {
-                Profile { follows_fold: true, owns_fold: true, ..stored(node) }
+            Op::Reduce(_, axes) if loops(node) => {
+                let along = operands().find_map(|(operand, _)| operand.memory_axis);
+                let whole = &graph[node.operands[0]].ty;
+                let is_long = |axis: usize| whole.shape[axis] > FEW_COPIES && whole.len() as f64 > ONE_GROUP;
+                let follows_column_fold = along.is_some_and(|axis| !axes.contains(&axis) && is_long(axis));
+                Profile { follows_fold: true, follows_column_fold, owns_fold: true, ..stored(node) }
             }
+            Op::Output(..) if loops(node) => Profile { follows_fold: true, owns_fold: true, ..stored(node) },
             Op::Reduce(_, axes) => {
                 let inputs = joined(node, operands());
                 let count = axes.iter().map(|&axis| graph[node.operands[0]].ty.shape[axis] as f64).product::<f64>();
@@ -126,6 +137,7 @@ fn joined<'a>(node: &Node, operands: impl Iterator<Item = (&'a Profile, u32)>) -
         all.work += operand.work / f64::from(users);
         all.bytes += operand.bytes / if is_read { 1.0 } else { f64::from(users) };
         all.follows_fold |= operand.follows_fold;
+        all.follows_column_fold |= operand.follows_column_fold;
         all.owns_fold |= operand.owns_fold && users == 1;
         all.is_dissected |= operand.is_dissected;
         all.is_flat &= operand.is_flat;
@@ -164,7 +176,10 @@ fn viewed(node: &Node, view: &View, operand: Profile, literal: Option<Scalar>) -
     let is_uniform = operand.is_uniform;
     let moved = match view {
         View::Broadcast { axes, .. } => {
-            Profile { is_flat: is_uniform, factors: smallvec![axes.iter().map(|axis| 1 << axis).sum()], ..uniform() }
+            let copies = node.ty.len() / axes.iter().map(|&axis| node.ty.shape[axis]).product::<usize>().max(1);
+            let memory_axis = operand.memory_axis.filter(|_| copies <= FEW_COPIES).map(|axis| axes[axis]);
+            let factors = smallvec![axes.iter().map(|axis| 1 << axis).sum()];
+            Profile { is_flat: is_uniform, memory_axis, factors, ..uniform() }
         }
         View::Permute(axes) => {
             let moved = |factor: &Dimensions| (0..axes.len()).map(|to| (factor >> axes[to] & 1) << to).sum();

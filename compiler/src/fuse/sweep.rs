@@ -184,7 +184,7 @@ impl Sweep<'_> {
         if self.policy.profile(id).follows_fold && !frame.is_product && !frame.is_tiled {
             for request in requests.iter_mut().filter(|request| request.axes() != request.within) {
                 let rows = request.axes();
-                if rows.is_subset(frame.parallel) && frame.can_narrow_to(rows, self.policy) {
+                if rows.is_subset(frame.parallel) && frame.can_narrow_for(id, rows, self.policy) {
                     (frame.parallel, frame.is_pinned, request.within) = (rows, true, rows);
                 }
             }
@@ -272,6 +272,7 @@ impl Sweep<'_> {
             let (frame, renaming) = self.common_frame(id, host, own)?;
             let inlining = self.hoisted(id, frame.clone(), &self.drafts[host].wanted[&id]);
             let can_host = !takers.contains(&host)
+                && self.drafts[host].frame.can_narrow_for(id, frame.parallel, self.policy)
                 && self.fits(id, host, &inlining)
                 && self.pays(id, std::slice::from_ref(&inlining))
                 && loaders().all(|&reader| reader == host || !self.drafts.may_precede(reader, host));

@@ -20,6 +20,8 @@ pub struct Kernel {
     pub groups: usize,
     /// How many work-items each has.
     pub group_size: usize,
+    /// Whether its vectors walk along memory, so that what lies a page ahead is soon needed.
+    pub is_streaming: bool,
 }
 
 impl Kernel {
@@ -171,8 +173,8 @@ pub enum ExprKind {
     Splat(Expr),
     /// Half of a vector's lanes.
     Pick(Pick, Expr),
-    /// One of a vector's lanes.
-    Lane(Expr, usize),
+    /// Some of a vector's lanes, in any order.
+    Swizzle(Expr, Vec<usize>),
     /// The lanes of these scalars or vectors, one after another.
     Join(Vec<Expr>),
     /// A pointwise operation, with the graph's meaning.
@@ -242,6 +244,11 @@ impl Expr {
     /// Half of its lanes.
     pub fn pick(&self, half: Pick) -> Expr {
         Expr::new(Type { lanes: self.ty.lanes / 2, ..self.ty }, ExprKind::Pick(half, self.clone()))
+    }
+
+    /// The lanes with these numbers.
+    pub fn swizzle(&self, lanes: Vec<usize>) -> Expr {
+        Expr::new(Type { lanes: lanes.len(), ..self.ty }, ExprKind::Swizzle(self.clone(), lanes))
     }
 
     /// The lanes of these parts, which have one type, in one vector.

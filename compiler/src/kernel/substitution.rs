@@ -60,7 +60,7 @@ pub trait Substitution {
             Var(var) => Var(self.var(*var)),
             Splat(scalar) => Splat(self.expr(scalar)),
             Pick(half, vector) => Pick(*half, self.expr(vector)),
-            Lane(vector, lane) => Lane(self.expr(vector), *lane),
+            Swizzle(vector, lanes) => Swizzle(self.expr(vector), lanes.clone()),
             Join(parts) => Join(each(parts)),
             Apply(op, operands) => Apply(*op, each(operands)),
             Index(op, a, b) => Index(*op, self.expr(a), self.expr(b)),

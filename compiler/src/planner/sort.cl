@@ -1,5 +1,5 @@
 // The kernels of sort.rs, which fills the holes: $T is the element, and $KEY gives it an unsigned key that $U holds.
-// $LOAD, $KEYS and $DIGITS are for a CPU's vectors: they load elements, key them, and store one byte of each key.
+// $LOAD, $KEYS and $DIGITS are for a CPU's vectors: they load elements, key them, and store one digit of each key.
 // A line that ends in the name of `sort` or `argsort` is there only for that one.
 
 kernel void insert_rows(
@@ -60,38 +60,43 @@ kernel void merge_rows(
 }
 
 kernel void count_digits(
-    global const $T *restrict in, global uint *restrict counts, long len, long chunk, long parts, long shift)
+    global const $T *restrict in, global uint *restrict counts,
+    long len, long chunk, long parts, long shift, long digit_count)
 {
     long row = get_group_id(0) / parts, part = get_group_id(0) % parts;
-    uint count[4][256];
-    for (int digit = 0; digit < 256; digit++) count[0][digit] = count[1][digit] = count[2][digit] = count[3][digit] = 0;
+    uint count[2][$MOST_DIGITS];
+    for (int digit = 0; digit < digit_count; digit++) count[0][digit] = count[1][digit] = 0;
     for (long first = part * chunk, end = min(first + chunk, len); first < end; first += 256) {
         global const $T *block = in + row * len + first;
         int digits[256] __attribute__((aligned(64))), live = min(end - first, 256l);
-        for (int i = 0; i < live; i += $LANES) $DIGITS(digits + i, $KEYS($LOAD(block + i, live - i)), shift);
+        for (int i = 0; i < live; i += $LANES) {
+            $DIGITS(digits + i, $KEYS($LOAD(block + i, live - i)), shift, digit_count - 1);
+        }
         // Neighbours have counters of their own, so that a run of one digit does not wait on each count.
         #pragma unroll 4
-        for (int i = 0; i < live; i++) count[i & 3][digits[i]]++;
+        for (int i = 0; i < live; i++) count[i & 1][digits[i]]++;
     }
-    for (int digit = 0; digit < 256; digit++) {
-        counts[(row * 256 + digit) * parts + part] = count[0][digit] + count[1][digit] + count[2][digit] + count[3][digit];
+    for (int digit = 0; digit < digit_count; digit++) {
+        counts[(row * digit_count + digit) * parts + part] = count[0][digit] + count[1][digit];
     }
 }
 
 kernel void move_digits(
     global const $T *restrict in, global const uint *ends, global $T *restrict out,
     global const int *positions, global int *restrict moved, // argsort
-    long len, long chunk, long parts, long shift)
+    long len, long chunk, long parts, long shift, long digit_count)
 {
     long row = get_group_id(0) / parts, part = get_group_id(0) % parts;
-    uint next[256];
-    for (int digit = 0; digit < 256; digit++) {
-        next[digit] = digit + part > 0 ? ends[(row * 256 + digit) * parts + part - 1] : 0;
+    uint next[$MOST_DIGITS];
+    for (int digit = 0; digit < digit_count; digit++) {
+        next[digit] = digit + part > 0 ? ends[(row * digit_count + digit) * parts + part - 1] : 0;
     }
     for (long first = part * chunk, end = min(first + chunk, len); first < end; first += 256) {
         global const $T *block = in + row * len + first;
         int digits[256] __attribute__((aligned(64))), live = min(end - first, 256l);
-        for (int i = 0; i < live; i += $LANES) $DIGITS(digits + i, $KEYS($LOAD(block + i, live - i)), shift);
+        for (int i = 0; i < live; i += $LANES) {
+            $DIGITS(digits + i, $KEYS($LOAD(block + i, live - i)), shift, digit_count - 1);
+        }
         #pragma unroll 4
         for (int i = 0; i < live; i++) {
             long to = row * len + next[digits[i]]++;

@@ -1,7 +1,7 @@
 //! Stable sorts of the rows of a matrix, from the kernels of `sort.cl`.
 //!
 //! Elements are compared by an unsigned *key* that has their order, and moved as they are, so a NaN keeps its bits and
-//! a zero its sign. A short row is sorted in one launch. A long one takes a radix pass for each byte of the key: each
+//! a zero its sign. A short row is sorted in one launch. A long one takes a radix pass for each digit of the key: each
 //! part of the row counts its digits, the counts are scanned, and each part moves its elements to their places.
 
 use super::{Planner, scan::running_counts};
@@ -13,7 +13,9 @@ use crate::{
     target::Processor,
 };
 
-const DIGITS: usize = 256;
+/// The bits of a digit, and of one in a CPU's long row: fewer passes repay more counters there.
+const DIGIT_BITS: usize = 8;
+const WIDE_DIGIT_BITS: usize = 11;
 /// The longest row of `insert_rows`.
 const INSERTED: usize = 64;
 /// The fewest elements that are worth a work-item of a CPU.
@@ -58,10 +60,11 @@ pub fn plan(planner: &mut Planner, graph: &Graph, routine: &Routine, Sort { axis
         let batch = CPU_SHARE.div_ceil(len * len);
         sorter.launch("insert_rows", &buffers, &[rows, len, batch], [rows.div_ceil(batch), 1]);
     } else if has_groups {
-        sorter.by_digits(buffers, ["count_tile", "move_tile"], sorter.share() * GROUP, GROUP);
+        sorter.by_digits(buffers, ["count_tile", "move_tile"], sorter.share() * GROUP, GROUP, DIGIT_BITS);
     } else {
         let chunk = len.div_ceil((4 * machine.compute_units).div_ceil(rows)).max(CPU_SHARE);
-        sorter.by_digits(buffers, ["count_digits", "move_digits"], chunk, 1);
+        let bits = if len >= CPU_SHARE && dtype.bytes() >= 4 { WIDE_DIGIT_BITS } else { DIGIT_BITS };
+        sorter.by_digits(buffers, ["count_digits", "move_digits"], chunk, 1, bits);
     }
 }
 
@@ -72,15 +75,25 @@ impl Sorter<'_, '_> {
         (room.clamp(1, 15) - 1) | 1
     }
 
-    fn by_digits(&mut self, [input, output]: [BufferId; 2], [count, moves]: [&str; 2], chunk: usize, group: usize) {
-        let (rows, len, parts, passes) = (self.rows, self.len, self.len.div_ceil(chunk), self.dtype.bytes());
+    fn by_digits(
+        &mut self,
+        [input, output]: [BufferId; 2],
+        [count, moves]: [&str; 2],
+        chunk: usize,
+        group: usize,
+        bits: usize,
+    ) {
+        let (rows, len, parts, passes) =
+            (self.rows, self.len, self.len.div_ceil(chunk), (8 * self.dtype.bytes()).div_ceil(bits));
         // The first pass numbers the elements itself, and reads no position.
         let (mut elements, mut positions) = (input, None);
         for pass in 0..passes {
-            let (sizes, grid) = ([len, chunk, parts, 8 * pass], [rows * parts, group]);
-            let counts = self.planner.temporary(ArrayType::new(DType::U32, &[rows, DIGITS * parts]));
-            self.launch(count, &[elements, counts], &sizes, grid);
-            let ends = running_counts(self.planner, counts, [rows, DIGITS * parts], self.site);
+            // A group has a work-item for each digit, so only a work-item that is alone is told how many there are.
+            let sizes = [len, chunk, parts, bits * pass, 1 << bits];
+            let (sizes, grid) = (&sizes[..4 + usize::from(group == 1)], [rows * parts, group]);
+            let counts = self.planner.temporary(ArrayType::new(DType::U32, &[rows, parts << bits]));
+            self.launch(count, &[elements, counts], sizes, grid);
+            let ends = running_counts(self.planner, counts, [rows, parts << bits], self.site);
 
             let mut destination = |dtype, is_wanted: bool| match is_wanted && pass + 1 == passes {
                 true => output,
@@ -92,7 +105,7 @@ impl Sorter<'_, '_> {
                 let numbers = destination(DType::I32, true);
                 buffers.extend([positions.replace(numbers).unwrap_or(ends), numbers]);
             }
-            self.launch(moves, &buffers, &sizes, grid);
+            self.launch(moves, &buffers, sizes, grid);
             elements = moved;
         }
     }
@@ -115,7 +128,7 @@ impl Sorter<'_, '_> {
         let key = if dtype.is_float() { "float_key" } else { "integer_key" };
         let unsigned = [DType::U8, DType::U16, DType::U32, DType::U64][dtype.bytes().ilog2() as usize];
         let functions = [
-            ("$LOAD", "load", Type { dtype, lanes }),
+            ("$LOAD", "load_ahead", Type { dtype, lanes }),
             ("$KEYS", key, Type { dtype, lanes }),
             ("$DIGITS", "store_digits", Type { dtype: unsigned, lanes }),
             ("$KEY", key, dtype.into()),
@@ -130,6 +143,7 @@ impl Sorter<'_, '_> {
         let holes = [
             ("$T", emitter.spell(dtype)),
             ("$U", emitter.spell(if dtype.bytes() == 8 { DType::U64 } else { DType::U32 })),
+            ("$MOST_DIGITS", (1 << WIDE_DIGIT_BITS).to_string()),
             ("$INSERTED", INSERTED.to_string()),
             ("$MERGED", MERGED.to_string()),
             ("$SHARE", share.to_string()),

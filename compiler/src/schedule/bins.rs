@@ -23,7 +23,10 @@ pub fn choose(nest: &Nest, bins: &Bins, machine: &Machine) -> Schedule {
     let (width, lanes) = (bins.width(), machine.vector_lanes);
     if machine.processor == Processor::Cpu {
         let along_rows = bins.columns.filter(|_| 2 * width >= lanes);
-        schedule[along_rows.unwrap_or(split.axis)] = Layout::looped(Spread::Lanes(lanes), 1);
+        // Several vectors of bins at once let the processor overlap computing them with counting them.
+        let is_light = bins.method == Method::Tables && along_rows.is_none() && nest.terms.iter().len() <= 32;
+        let copies = if is_light { 4 } else { 1 };
+        schedule[along_rows.unwrap_or(split.axis)] = Layout::looped(Spread::Lanes(lanes), copies);
         if let Some(columns) = bins.columns {
             let others: usize = nest.parallel.iter().filter(|&&axis| axis != columns).map(|axis| axis.extent).product();
             let span = width.div_ceil((4 * machine.compute_units).div_ceil(others)).max(MIN_COLUMNS);
@@ -41,7 +44,11 @@ pub fn choose(nest: &Nest, bins: &Bins, machine: &Machine) -> Schedule {
     let (down, copies) = (Spread::Threads(schedule.grid, Side::Down), split.chunk / team.down());
     schedule[split.axis] = match bins.method {
         // Several loads in flight hide the latency of memory.
-        Method::Tables => Layout::looped(down, if nest.terms.iter().len() <= 64 { 8 } else { 2 }),
+        Method::Tables => match nest.terms.iter().len() {
+            ..=16 => Layout::looped(down, 16),
+            ..=64 => Layout::looped(down, 8),
+            _ => Layout::looped(down, 2),
+        },
         Method::Atomic => Layout::resident(down, copies),
         Method::Runs { .. } => Layout { adjacent: copies, ..Layout::resident(down, copies) },
     };

@@ -21,6 +21,10 @@ const ITEMS_PER_CORE: usize = 16;
 const VECTORS_IN_FLIGHT: usize = 4;
 /// The rows of a product's register tile.
 const TILE_ROWS: usize = 6;
+/// Those of a tile that is half as wide.
+const THIN_TILE_ROWS: usize = 8;
+/// The rows of a left operand that are turned at once: whole vectors, and whole tiles.
+const TURNED_ROWS: usize = 48;
 /// The deepest panel of a product that stays in a core's second cache.
 const PANEL_DEPTH: usize = 2048;
 
@@ -46,7 +50,7 @@ fn vectors(nest: &Nest, machine: &Machine, survey: &Survey) -> Schedule {
         let is_long = axis.extent >= 4 * VECTORS_IN_FLIGHT * width && !survey.is_small();
         let copies = match (accumulations.count(), survey.body(axis)) {
             (1..=4, ..=24) if is_long => VECTORS_IN_FLIGHT,
-            (1..=8, ..=64) if is_long => VECTORS_IN_FLIGHT / 2,
+            (1..=8, ..=64) | (1, ..=256) if is_long => VECTORS_IN_FLIGHT / 2,
             _ => 1,
         };
         schedule[axis] =
@@ -71,13 +75,16 @@ fn panels(nest: &Nest, machine: &Machine, Product { rows, columns, depth, left, 
     // AVX-512 has 32 registers, and narrower instruction sets 16. A vector of 8-byte elements takes two.
     let registers = if width == 16 { 4 } else { 2 };
     let is_wide = right.iter().any(|&term| nest.terms[term].dtype.bytes() > 4);
-    schedule[columns] = Layout::resident(Spread::Lanes(width), if is_wide { registers / 2 } else { registers });
+    let is_thin = !is_wide && columns.extent <= registers / 2 * width;
+    let vectors = if is_wide || is_thin { registers / 2 } else { registers };
+    let tile_rows = if is_thin { THIN_TILE_ROWS } else { TILE_ROWS };
+    schedule[columns] = Layout::resident(Spread::Lanes(width), vectors);
     let panel = schedule[columns].step();
 
     let panels = AxisSet::of(&nest.parallel).volume(&nest.axes) as usize / rows.extent / panel.min(columns.extent);
     let pieces = (4 * machine.compute_units).div_ceil(panels);
-    let span = rows.extent.div_ceil(pieces).max(16 * TILE_ROWS).next_multiple_of(TILE_ROWS);
-    schedule[rows] = Layout { walk: Walk::Span(span), ..Layout::looped(Spread::Serial, TILE_ROWS) };
+    let span = rows.extent.div_ceil(pieces).max(2 * TURNED_ROWS).next_multiple_of(tile_rows);
+    schedule[rows] = Layout { walk: Walk::Span(span), ..Layout::looped(Spread::Serial, tile_rows) };
 
     for term in right {
         let is_turned = tiling::runs_along(nest, term, depth, columns);
@@ -91,20 +98,14 @@ fn panels(nest: &Nest, machine: &Machine, Product { rows, columns, depth, left, 
         });
     }
     // The left operand is read a scalar at a time, which is free only for a plain load along its rows.
-    for term in left {
-        if nest.terms[term].form.index().is_none_or(|index| index.stride(depth) != Some(1)) {
-            let (shape, is_turned) =
-                ([TILE_ROWS.next_multiple_of(width), PANEL_DEPTH], tiling::runs_along(nest, term, rows, depth));
-            schedule.stagings.push(Staging {
-                term,
-                axes: [rows, depth],
-                shape,
-                pitch: PANEL_DEPTH + width,
-                is_turned,
-                is_packed: false,
-            });
-            schedule[rows].slab = Some(TILE_ROWS);
-        }
+    let staged =
+        left.into_iter().filter(|&term| nest.terms[term].form.index().is_none_or(|at| at.stride(depth) != Some(1)));
+    let staged: Vec<_> = staged.map(|term| (term, tiling::runs_along(nest, term, rows, depth))).collect();
+    let slab = if staged.iter().any(|&(_, is_turned)| is_turned) { TURNED_ROWS } else { tile_rows };
+    for (term, is_turned) in staged {
+        let (axes, shape, pitch) = ([rows, depth], [slab, PANEL_DEPTH], PANEL_DEPTH + width);
+        schedule.stagings.push(Staging { term, axes, shape, pitch, is_turned, is_packed: false });
+        schedule[rows].slab = Some(slab);
     }
     schedule
 }

@@ -21,8 +21,11 @@ const MAX_RESIDENT: usize = 16;
 const ITEMS_PER_UNIT: usize = 1024;
 /// How many arrays a work-item starts to load before it computes anything.
 const EARLY_LOADS: usize = 8;
-/// Packs need lengths that are multiples of four, and so a text of their own, which fewer points do not repay.
-const MIN_PACKED_POINTS: f64 = (1 << 16) as f64;
+/// Packs need lengths that are multiples of four, and so a text of their own. It pays from so many points a unit.
+const MIN_PACKED_POINTS: usize = 1 << 14;
+/// From so many outputs a unit, a product has the work-items to spare for tiles of 64 outputs each, and of 128.
+const LARGE_PRODUCT: usize = 6 << 10;
+const HUGE_PRODUCT: usize = 96 << 10;
 /// The steps of a product between two fillings of its tiles.
 const SLAB: usize = 16;
 
@@ -44,9 +47,10 @@ pub fn choose(nest: &Nest, machine: &Machine) -> Schedule {
         };
         let unrolled = unroll::short_axes(nest, &mut schedule);
         if !unrolled.is_empty() {
-            schedule.layouts.iter_mut().for_each(|layout| layout.unroll = 1);
+            schedule.layouts.iter_mut().for_each(|layout| layout.unroll = layout.unroll.min(2));
         }
-        for axis in across.into_iter().chain(unrolled).filter(|_| survey.points() >= MIN_PACKED_POINTS) {
+        let packs_pay = survey.points() >= (MIN_PACKED_POINTS * machine.compute_units) as f64;
+        for axis in across.into_iter().chain(unrolled).filter(|_| packs_pay) {
             if schedule[axis].copies >= PACK && suits_packs(nest, axis) {
                 schedule[axis] = Layout { adjacent: PACK, is_packed: true, ..schedule[axis] };
             }
@@ -96,7 +100,11 @@ fn across_points(nest: &Nest, machine: &Machine, survey: &Survey, axis: Axis) ->
     }
     if let Some(reduced) = reduced {
         // Unrolling a short body puts several loads in flight. A long one is left to the driver.
-        schedule[reduced].unroll = if survey.is_small() || survey.body(reduced) > 8 { 1 } else { 8 };
+        schedule[reduced].unroll = match survey.body(reduced) {
+            ..=8 if !survey.is_small() => 8,
+            ..=32 if !survey.is_small() => 4,
+            _ => 1,
+        };
         schedule[reduced].walk = if down == Some(reduced) { Walk::Apart } else { Walk::Whole };
     }
     schedule
@@ -109,16 +117,20 @@ fn across_rows(nest: &Nest, machine: &Machine, survey: &Survey, axes: &[Axis]) -
     let split = nest.split.map(|split| split.axis);
     let down = longest_parallel(nest, AxisSet::EMPTY).or(split).filter(|_| split.is_none_or(|s| !axes.contains(&s)));
 
-    let copies = match longest.extent {
-        ..=128 => copies_within(survey.body(longest), 4),
-        // Fewer work-items to a row repeat less of the row's own work, if their registers can hold the rest.
-        extent if extent <= 8 * size && (extent < 256 || survey.body(longest) > 6) => {
-            copies_within(survey.body(longest), 8)
-        }
-        _ => MAX_RESIDENT,
+    // Fewer work-items to a row repeat less of the row's own work, if their registers can hold the rest.
+    let copies = match (longest.extent, survey.body(longest)) {
+        (..=128, body) | (..256, body @ ..=6) => copies_within(body, 4),
+        (extent, body @ 7..) if extent <= 4 * size => copies_within(body, 8),
+        (_, body) => copies_within(body, MAX_RESIDENT),
     };
     let across = longest.extent.div_ceil(copies).next_power_of_two();
     let has_rows = down.is_some() && across < size;
+    // If that would leave few work-items, the rows share a reduction that each would otherwise walk alone.
+    let items = AxisSet::of(&nest.parallel).volume(&nest.axes) as usize * across;
+    let walked = nest.terms.folds().flat_map(|(_, reduction)| reduction.axes.iter().copied());
+    let walked = walked.filter(|axis| !axes.contains(axis) && !nest.serial.contains(*axis) && axis.extent >= 32);
+    let shared = walked.max_by_key(|axis| axis.extent).filter(|_| items < ITEMS_PER_UNIT / 4 * machine.compute_units);
+    let down = down.map(|rows| shared.unwrap_or(rows));
     schedule.grid = if has_rows { Grid { size, across, is_fixed: false } } else { Grid::fixed(size, size) };
     if let Some(down) = down.filter(|_| has_rows) {
         schedule[down].spread = Spread::Threads(schedule.grid, Side::Down);
@@ -139,14 +151,21 @@ fn across_rows(nest: &Nest, machine: &Machine, survey: &Survey, axes: &[Axis]) -
 
 /// A group stages a slab of both operands, and each work-item multiplies them into a register tile.
 fn slabs(nest: &Nest, machine: &Machine, Product { rows, columns, depth, left, right }: Product) -> Schedule {
-    let grid = Grid::fixed(TILING_GROUP, 16);
-    let mut schedule = Schedule { family: "product", grid, ..Schedule::serial(nest) };
-    let large_tiles = AxisSet::of(&nest.parallel).volume(&nest.axes) as usize / (128 * 128);
-    let is_narrow = |&term: &TermId| nest.terms[term].dtype.bytes() <= 4;
-    let is_large = large_tiles >= machine.compute_units && rows.extent.min(columns.extent) > 64;
-    let copies = if is_large && left.iter().chain(&right).all(is_narrow) { 8 } else { 4 };
-    for (side, axis, terms) in [(Side::Down, rows, left), (Side::Across, columns, right)] {
-        schedule[axis] = Layout { adjacent: 4, ..Layout::resident(Spread::Threads(grid, side), copies) };
+    let outputs = AxisSet::of(&nest.parallel).volume(&nest.axes) as usize / machine.compute_units;
+    let is_large = outputs >= LARGE_PRODUCT && rows.extent.min(columns.extent) > 32;
+    let is_plain = |&term: &TermId| nest.terms[term].dtype.bytes() <= 4 && nest.terms[term].form.index().is_some();
+    // For rows and for columns: the work-items along that side of a group, and the outputs of each.
+    let [down, across] = match (rows.extent, columns.extent) {
+        (128.., 128..) if outputs >= HUGE_PRODUCT && left.iter().chain(&right).all(is_plain) => [(16, 8), (8, 16)],
+        (_, ..=64) if is_large => [(16, 4), (8, 8)],
+        _ if is_large => [(8, 8), (16, 8)],
+        (rows, columns) => [rows, columns].map(|extent| (if extent <= 32 { 8 } else { 16 }, 4)),
+    };
+    let grid = Grid::fixed(down.0 * across.0, across.0);
+    let mut schedule = Schedule { family: "product", grid, fetches_early: true, ..Schedule::serial(nest) };
+    for (side, axis, terms, copies) in [(Side::Down, rows, left, down.1), (Side::Across, columns, right, across.1)] {
+        let is_packed = is_large && side == Side::Across && axis.extent.is_multiple_of(PACK);
+        schedule[axis] = Layout { adjacent: PACK, is_packed, ..Layout::resident(Spread::Threads(grid, side), copies) };
         let width = schedule[axis].step();
         schedule.stagings.extend(terms.into_iter().map(|term| {
             let is_turned = tiling::runs_along(nest, term, depth, axis);

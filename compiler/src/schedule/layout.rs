@@ -23,6 +23,8 @@ pub struct Schedule {
     pub stagings: Vec<Staging>,
     /// How many loads in each block come before everything else.
     pub early_loads: usize,
+    /// Whether the terms of the next slab are computed into registers before this one is used.
+    pub fetches_early: bool,
 }
 
 impl Schedule {
@@ -36,7 +38,14 @@ impl Schedule {
             None => "map",
         };
         let layouts = vec![Layout::looped(Spread::Serial, 1); nest.axes.len()];
-        let mut schedule = Schedule { family, layouts, grid: Grid::fixed(1, 1), stagings: Vec::new(), early_loads: 0 };
+        let mut schedule = Schedule {
+            family,
+            layouts,
+            grid: Grid::fixed(1, 1),
+            stagings: Vec::new(),
+            early_loads: 0,
+            fetches_early: false,
+        };
         nest.parallel.iter().for_each(|&axis| schedule[axis] = Layout::resident(Spread::Serial, 1));
         schedule
     }

@@ -19,6 +19,8 @@ pub fn copies(nest: &Nest, machine: &Machine, survey: &Survey, axis: Axis) -> Op
         (Processor::Cpu, ..=1, ..=8) => 8,
         (Processor::Cpu, ..=4, ..=96) => 4,
         (Processor::Cpu, ..=8, ..=192) => 2,
+        // Counting such a step, and loading what all its lanes share, takes as long as the step itself.
+        (Processor::Gpu, ..=1, ..=8) if axis.extent >= 4096 * machine.compute_units => 4,
         _ => 1,
     };
     Some(if survey.is_small() || axis.extent < wanted * machine.vector_lanes { 1 } else { wanted })
@@ -44,6 +46,10 @@ pub fn overlapping_tiles(nest: &Nest, machine: &Machine, overlap: &Overlap) -> S
     let (last, others) = overlap.sides.split_last().expect("a grid has an axis");
     if machine.processor == Processor::Cpu {
         schedule[last.axis].spread = Spread::Lanes(machine.vector_lanes);
+        // Neighbouring rows share their loads.
+        if let Some(rows) = others.last().filter(|rows| rows.radius > 0 && nest.terms.iter().len() <= 64) {
+            schedule[rows.axis].copies = 4;
+        }
         return schedule;
     }
     let (size, rows) = (machine.group_size(), others.iter().rfind(|side| side.len > 1));

@@ -12,6 +12,8 @@ use crate::{
 
 /// The longest axis that is unrolled.
 const MAX_EXTENT: usize = 32;
+/// The longest parallel axis that a work-item takes whole, to load once what its points share.
+const MAX_SHARING_EXTENT: usize = 8;
 /// The fewest points of a nest whose text may depend on an extent.
 const MIN_POINTS: f64 = (1 << 22) as f64;
 /// The most statements that unrolling may leave.
@@ -20,11 +22,31 @@ const MAX_STATEMENTS: usize = 1024;
 /// The inner axes that are short enough to unroll.
 pub fn candidates(nest: &Nest) -> AxisSet {
     let is_cut = |axis: Axis| nest.split.is_some_and(|split| split.axis == axis) || nest.crossing_axis() == Some(axis);
-    let part: AxisSet = nest.split.iter().map(|split| split.part).collect();
-    let is_long = nest.terms.iter().any(|(_, term)| (term.axes - part).volume(&nest.axes) >= MIN_POINTS);
+    let is_long = is_long(nest);
     let used: AxisSet = nest.terms.iter().map(|(_, term)| term.axes).collect();
     let inner = (used - AxisSet::of(&nest.parallel) - nest.serial).among(&nest.axes);
     inner.filter(|&axis| is_long && axis.extent <= MAX_EXTENT && !is_cut(axis)).collect()
+}
+
+fn is_long(nest: &Nest) -> bool {
+    let part: AxisSet = nest.split.iter().map(|split| split.part).collect();
+    nest.terms.iter().any(|(_, term)| (term.axes - part).volume(&nest.axes) >= MIN_POINTS)
+}
+
+/// The short parallel axes along which the steps of a reduction load the same elements.
+fn sharing_axes(nest: &Nest) -> impl Iterator<Item = Axis> {
+    let reduced: AxisSet = nest.terms.folds().map(|(_, reduction)| AxisSet::of(&reduction.axes)).collect();
+    let loads =
+        nest.terms.iter().filter(move |(_, term)| term.form.index().is_some() && !(term.axes & reduced).is_empty());
+    let loads: Vec<_> = loads.map(|(_, term)| term.axes).collect();
+    let suits = nest.serial.is_empty() && is_long(nest);
+    let is_short =
+        |axis: &Axis| axis.extent <= MAX_SHARING_EXTENT && nest.split.is_none_or(|split| split.part != *axis);
+    nest.parallel
+        .iter()
+        .copied()
+        .filter(is_short)
+        .filter(move |&axis| suits && loads.iter().any(|axes| !axes.contains(axis)))
 }
 
 /// Unrolls the candidates that a work-item walks alone, shortest first, and returns them.
@@ -32,6 +54,7 @@ pub fn short_axes(nest: &Nest, schedule: &mut Schedule) -> Vec<Axis> {
     let is_alone = |&axis: &Axis| schedule[axis].spread == Spread::Serial && schedule[axis].walk == Walk::Whole;
     let mut axes: Vec<_> = candidates(nest).among(&nest.axes).filter(is_alone).collect();
     axes.sort_by_key(|axis| axis.extent);
+    axes.extend(sharing_axes(nest).filter(|&axis| schedule[axis].spread == Spread::Serial));
     axes.retain(|&axis| {
         let looped = std::mem::replace(&mut schedule[axis], Layout::resident(Spread::Serial, axis.extent));
         let fits = schedule.statements(nest) <= MAX_STATEMENTS;

@@ -165,7 +165,7 @@ impl Survey<'_> {
             ExprKind::Literal(number) | ExprKind::Constant(number) => return self.number(*number),
             ExprKind::LocalId => return self.below(self.kernel.group_size),
             ExprKind::LaneNumbers => return self.below(expr.ty.lanes),
-            ExprKind::Splat(x) | ExprKind::Pick(_, x) | ExprKind::Lane(x, _) => return self.value(x),
+            ExprKind::Splat(x) | ExprKind::Pick(_, x) | ExprKind::Swizzle(x, _) => return self.value(x),
             ExprKind::GroupId => Value::Group,
             ExprKind::Index(op, a, b) => Value::Apply(*op, self.value(a), self.value(b)),
             ExprKind::Load(access) => {

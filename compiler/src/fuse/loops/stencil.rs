@@ -85,7 +85,7 @@ impl Stencil {
 
         // In units of one step's arithmetic over the grid: a trip to memory, and a launch.
         let launch = if machine.processor == Processor::Gpu { 1 << 26 } else { 1 << 18 };
-        let traffic = (8.0 * cell_bytes as f64 + f64::from(launch) / inner.volume()) / inner.work;
+        let traffic = (16.0 * cell_bytes as f64 + f64::from(launch) / inner.volume()) / inner.work;
         let cost = |depth: usize| Some(stencil.excess(lanes, depth)? * (1.0 + traffic / depth as f64));
         let costs = (2..=MAX_DEPTH).map_while(|depth| Some((depth, cost(depth)?)));
         let (depth, least) = costs.min_by(|a, b| a.1.total_cmp(&b.1))?;

@@ -4,10 +4,12 @@
 //! launch scans each chunk and joins what precedes it. So no work-group waits for another, operands stay in order, and
 //! the shape alone fixes the order of rounding. An axis that fits one chunk takes one launch.
 //!
-//! A chunk belongs to one work-item ([`runs`]) or, where a GPU would otherwise read far apart, to a group ([`tiles`]).
+//! A chunk belongs to one work-item ([`runs`]). Along a row, it goes to a CPU's lanes ([`vectors`]) or a GPU's group
+//! ([`tiles`]), so that neighbours are read together.
 
 mod runs;
 mod tiles;
+mod vectors;
 mod writer;
 
 use super::Planner;
@@ -57,6 +59,7 @@ enum Task<'a> {
 enum Method {
     Runs(runs::Runs),
     Tiles(tiles::Tiles),
+    Vectors(vectors::Vectors),
 }
 
 /// Plans a scanner.
@@ -131,13 +134,16 @@ impl Level<'_> {
 
     fn method(&self, machine: &Machine) -> Method {
         let tiles = tiles::Tiles::choose(self.extents, self.dtypes().map(DType::bytes).sum(), machine);
-        tiles.map_or_else(|| Method::Runs(runs::Runs::choose(self.extents, machine)), Method::Tiles)
+        let along_rows =
+            tiles.map(Method::Tiles).or(vectors::Vectors::choose(self.extents, machine).map(Method::Vectors));
+        along_rows.unwrap_or_else(|| Method::Runs(runs::Runs::choose(self.extents, machine)))
     }
 
     fn launch(&self, planner: &mut Planner, method: &Method, task: Task) {
         let kernel = match method {
             Method::Runs(runs) => runs.write(Writer::new(self, &task)),
             Method::Tiles(tiles) => tiles.write(Writer::new(self, &task)),
+            Method::Vectors(vectors) => vectors.write(Writer::new(self, &task)),
         };
         planner.launch(&kernel, &[self.site]);
     }
@@ -148,6 +154,7 @@ impl Method {
         match self {
             Method::Runs(runs) => runs.chunk,
             Method::Tiles(tiles) => tiles.len(),
+            Method::Vectors(vectors) => vectors.chunk(),
         }
     }
 }

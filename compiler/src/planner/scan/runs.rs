@@ -16,9 +16,11 @@ use crate::{
 /// How many elements are joined one after another.
 const BLOCK: usize = 32;
 /// About how many elements are worth a work-item of a CPU.
-const CPU_SHARE: usize = 1 << 14;
+const CPU_SHARE: usize = 1 << 17;
 /// How many work-items fill a GPU.
-const GPU_ITEMS: usize = 1 << 15;
+const GPU_ITEMS: usize = 1 << 19;
+/// How many loads each of those has in flight.
+const GPU_LOADS: usize = 8;
 const GPU_GROUP: usize = 128;
 
 pub struct Runs {
@@ -35,11 +37,13 @@ impl Runs {
         let long = BLOCK * BLOCK;
         match machine.processor {
             Processor::Cpu => {
-                let lanes = if columns >= 4 { machine.vector_lanes } else { 1 };
-                Runs { chunk: long, lanes, batch: CPU_SHARE.div_ceil(len.min(long) * lanes), group_size: 1 }
+                let lanes = if columns > 1 { machine.vector_lanes } else { 1 };
+                // Each walk down a column crosses so few rows that they are still in the cache for the next column.
+                let chunk = if columns > 4 * lanes { BLOCK } else { long };
+                Runs { chunk, lanes, batch: CPU_SHARE.div_ceil(len.min(chunk) * lanes), group_size: 1 }
             }
             Processor::Gpu => {
-                let chunk = if rows * columns * len.div_ceil(long) >= GPU_ITEMS { long } else { BLOCK };
+                let chunk = (rows * columns * len / GPU_ITEMS).clamp(BLOCK, long).next_multiple_of(BLOCK);
                 Runs { chunk, lanes: 1, batch: 1, group_size: GPU_GROUP.min(machine.max_group_size) }
             }
         }
@@ -102,7 +106,8 @@ impl Runs {
             let first = w.element(&at(&block));
             let running = w.define_all("running", first);
             output(w, &block, &running);
-            w.repeat("i", [&block + 1, (&block + BLOCK as i64).index(Min, &end)], 1, |w, position| {
+            let unroll = if self.group_size > 1 { GPU_LOADS } else { 1 };
+            w.unrolled("i", [&block + 1, (&block + BLOCK as i64).index(Min, &end)], 1, unroll, |w, position| {
                 let next = w.element(&at(&position));
                 let joined = w.combine(&running, &next);
                 w.assign(&running, joined);

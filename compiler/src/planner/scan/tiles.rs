@@ -19,9 +19,10 @@ use crate::{
 
 /// A row this short is left to one work-item.
 const SHORT_ROW: usize = 32;
-const GROUP_SIZES: [usize; 2] = [32, 256];
-/// Elements for each work-item. They are odd, so that neighbours use different banks of local memory.
-const SHARES: [usize; 2] = [7, 3];
+/// The work-items of a group and the elements of each, smallest first. Odd shares use different banks of local memory.
+const SHAPES: [(usize, usize); 3] = [(32, 7), (256, 7), (256, 15)];
+/// The same for tuples too wide for 256 × 7.
+const WIDE_SHAPES: [(usize, usize); 2] = [(32, 3), (256, 3)];
 
 pub struct Tiles {
     group_size: usize,
@@ -31,10 +32,11 @@ pub struct Tiles {
 impl Tiles {
     /// The tiles for tuples of so many bytes, if tiles suit the shape and fit the device.
     pub fn choose(Extents { len, columns, .. }: Extents, bytes: usize, machine: &Machine) -> Option<Tiles> {
-        let [small, large] = GROUP_SIZES;
+        let fits = |&(size, share): &(usize, usize)| (share + 1) * size * bytes < machine.local_bytes.min(32 << 10);
+        let shapes =
+            [&SHAPES[..], &WIDE_SHAPES].into_iter().find(|shapes| fits(&shapes[1]))?.iter().copied().filter(fits);
+        let (group_size, share) = shapes.clone().find(|(size, share)| len <= size * share).or(shapes.last())?;
         let suits = machine.processor == Processor::Gpu && columns == 1 && len > SHORT_ROW;
-        let share = SHARES.into_iter().find(|share| (share + 1) * large * bytes < machine.local_bytes.min(32 << 10))?;
-        let group_size = if len <= small * share { small } else { large };
         (suits && group_size <= machine.max_group_size).then_some(Tiles { group_size, share })
     }
 

@@ -1,4 +1,4 @@
-//! What both kinds of scan kernel are written with: statements, and tuples of components.
+//! What every kind of scan kernel is written with: statements, and tuples of components.
 
 use super::{Extents, Level, Source, Task};
 use crate::{
@@ -80,7 +80,7 @@ impl<'a> Writer<'a> {
     }
 
     pub fn finish(self, groups: usize, group_size: usize) -> Kernel {
-        Kernel { groups, group_size, ..self.kernel }
+        Kernel { groups, group_size, is_streaming: true, ..self.kernel }
     }
 
     fn variable(&mut self, stem: &str, ty: Type, role: Role) -> Var {
@@ -135,10 +135,22 @@ impl<'a> Writer<'a> {
         std::mem::replace(&mut self.kernel.body, outer)
     }
 
-    pub fn repeat(&mut self, stem: &str, [start, end]: [Expr; 2], step: i64, write: impl FnOnce(&mut Self, Expr)) {
+    pub fn repeat(&mut self, stem: &str, range: [Expr; 2], step: i64, write: impl FnOnce(&mut Self, Expr)) {
+        self.unrolled(stem, range, step, 1, write);
+    }
+
+    /// As `repeat`, asking the driver to write out so many steps.
+    pub fn unrolled(
+        &mut self,
+        stem: &str,
+        [start, end]: [Expr; 2],
+        step: i64,
+        unroll: usize,
+        write: impl FnOnce(&mut Self, Expr),
+    ) {
         let (counter, step) = (self.variable(stem, start.ty, Role::Value), Expr::integer(start.ty.dtype, step));
         let body = self.block(|w| write(w, Expr::new(start.ty, ExprKind::Var(counter))));
-        self.push(Statement::For { counter, start, end, step, unroll: 1, body });
+        self.push(Statement::For { counter, start, end, step, unroll, body });
     }
 
     pub fn only_if(&mut self, test: Expr, write: impl FnOnce(&mut Self)) {
@@ -224,7 +236,8 @@ impl<'a> Writer<'a> {
         Maybe { value: self.choose(&later.exists, &both, &earlier.value), exists }
     }
 
-    fn choose(&mut self, test: &Expr, then: &Tuple, otherwise: &Tuple) -> Tuple {
+    /// One tuple or the other.
+    pub fn choose(&mut self, test: &Expr, then: &Tuple, otherwise: &Tuple) -> Tuple {
         let choices = then.iter().zip(otherwise).map(|(a, b)| Expr::apply(Pointwise::Select, &[test, a, b]));
         self.define_all("y", choices.collect())
     }

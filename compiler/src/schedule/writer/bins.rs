@@ -86,7 +86,8 @@ impl<'a> Writer<'a> {
         };
         match destination {
             Destination::GroupRuns => self.join_group_runs(entries),
-            _ => entries.into_iter().for_each(|entry| self.one_by_one(entry, join)),
+            _ if entries[0].bin.ty.lanes == 1 => entries.into_iter().for_each(|entry| join(self, entry)),
+            _ => self.lane_by_lane(&entries, join),
         }
     }
 
@@ -140,25 +141,25 @@ impl<'a> Writer<'a> {
         Entry { bin, value: self.value(output.value, &point).splat(lanes), point }
     }
 
-    /// Runs `join` on an entry, or on each in turn if there is one in every lane.
-    fn one_by_one(&mut self, entry: Entry, join: impl Fn(&mut Self, Entry)) {
-        let lanes = entry.bin.ty.lanes;
-        if lanes == 1 {
-            return join(self, entry);
-        }
-        let mut spill = |stem, x: &Expr| {
-            let array = (x.ty.lanes > 1).then(|| self.body.declare(stem, x.ty.dtype, Role::Private(lanes)))?;
-            self.store(element(array, self.body.integer(0)), x.clone());
+    /// Runs `join` on the entry in each lane of some vectors, in turn. They pass through memory, to be read as scalars.
+    fn lane_by_lane(&mut self, entries: &[Entry], join: impl Fn(&mut Self, Entry)) {
+        let (first, lanes) = (entries[0].clone(), entries[0].bin.ty.lanes);
+        let mut spill = |stem, part: fn(&Entry) -> &Expr| {
+            let ty = Some(part(&first).ty).filter(|ty| ty.lanes > 1)?;
+            let array = self.body.declare(stem, ty.dtype, Role::Private(entries.len() * lanes));
+            for (copy, entry) in entries.iter().enumerate() {
+                self.store(element(array, self.body.integer(copy * lanes)), part(entry).clone());
+            }
             Some(array)
         };
-        let arrays = [spill("bins", &entry.bin), spill("values", &entry.value)];
-        let each = Window { start: self.body.integer(0), end: self.body.integer(lanes) };
+        let arrays = [spill("bins", |entry| &entry.bin), spill("values", |entry| &entry.value)];
+        let each = Window { start: self.body.integer(0), end: self.body.integer(entries.len() * lanes) };
         self.repeat("lane", &each, self.body.integer(1), lanes, |writer, lane| {
-            let [bin, value] = [(arrays[0], entry.bin), (arrays[1], entry.value)].map(|(array, x)| match array {
+            let [bin, value] = [(arrays[0], first.bin), (arrays[1], first.value)].map(|(array, x)| match array {
                 Some(array) => writer.body.named("v", writer.load(element(array, lane.clone()), x.ty.dtype.into())),
                 None => x,
             });
-            join(writer, Entry { bin, value, point: entry.point });
+            join(writer, Entry { bin, value, point: first.point });
         });
     }
 

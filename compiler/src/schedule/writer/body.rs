@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// In a nest with unrolled axes, strides and offsets up to this are in the text, where the driver can use them.
-const SMALL_STRIDE: i64 = 16;
+const SMALL_STRIDE: i64 = 64;
 /// In a product, divisors up to this are in the text: it divides at every step, and by an argument that is slow.
 const SMALL_DIVISOR: i64 = 128;
 

@@ -13,6 +13,7 @@ use crate::{
     index::{Axis, Index, interior},
     kernel::Expr,
     schedule::layout::Spread,
+    target::Processor,
 };
 
 /// A body with more terms takes too long to build twice.
@@ -29,7 +30,11 @@ impl Writer<'_> {
 
     /// Runs sinks at a step along `axis`, which was just bound.
     pub(super) fn run_step(&mut self, axis: Axis, sinks: Vec<Sink>) {
-        let (Spread::Lanes(lanes), Some(range)) = (self.schedule[axis].spread, self.interior_of(axis, &sinks)) else {
+        let spread = self.schedule[axis].spread;
+        // Only a tile that is stepped many times repays a further body for its inner rows.
+        let pays = matches!(spread, Spread::Lanes(_))
+            || self.machine.processor == Processor::Cpu && self.nest.overlap.is_some();
+        let Some(range) = (pays && !self.is_at_rim).then(|| self.interior_of(axis, &sinks)).flatten() else {
             return self.run(sinks);
         };
         let (places, step) = (self.bindings[axis.id].clone(), self.step(axis));
@@ -40,10 +45,16 @@ impl Writer<'_> {
         self.either(test, vec![(axis, range)], |writer, is_inside| {
             let saved = writer.places[places.clone()].to_vec();
             for place in writer.places[places.clone()].iter_mut().filter(|_| is_inside) {
-                (place.at, place.live) =
-                    (place.slot.clone(), Live::Lanes(Expr::integer(DType::I32, lanes as i64), lanes));
+                place.slot = &first + (place.copy * spread.width()) as i64;
+                place.at = place.slot.clone();
+                place.live = match spread {
+                    Spread::Lanes(lanes) => Live::Lanes(Expr::integer(DType::I32, lanes as i64), lanes),
+                    _ => Live::Always,
+                };
             }
+            writer.is_at_rim = !is_inside;
             writer.run(sinks.clone());
+            writer.is_at_rim = false;
             writer.places[places.clone()].clone_from_slice(&saved);
         });
     }

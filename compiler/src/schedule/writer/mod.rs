@@ -57,6 +57,8 @@ struct Writer<'a> {
     bindings: Vec<std::ops::Range<usize>>,
     /// What the branches around this place tell of the axes.
     interiors: Vec<Interior>,
+    /// Whether one of those is the branch for the rim, which is too seldom taken to branch again.
+    is_at_rim: bool,
     /// A work-item's position along a side of its group, and the length of that side.
     sides: FxHashMap<(Grid, Side), [Expr; 2]>,
     /// The terms computed so far, for each open block.
@@ -84,6 +86,7 @@ pub fn write(nest: &Nest, buffers: &[Buffer], machine: &Machine, schedule: Sched
         places: Vec::new(),
         bindings: vec![0..0; nest.axes.len()],
         interiors: Vec::new(),
+        is_at_rim: false,
         sides: FxHashMap::default(),
         values: vec![FxHashMap::default()],
         accumulators: FxHashMap::default(),
@@ -102,13 +105,15 @@ pub fn write(nest: &Nest, buffers: &[Buffer], machine: &Machine, schedule: Sched
     } else if let Some(overlap) = &nest.overlap {
         writer.step_tiles(overlap);
     } else {
+        writer.gather_shared_rows();
         let (resets, sinks) = writer.output_sinks();
         writer.run(resets);
         writer.run(sinks);
     }
     writer.report_faults();
     let Schedule { family, grid, .. } = writer.schedule;
-    Kernel { family, groups, group_size: grid.size, ..writer.body.finish() }
+    let is_streaming = writer.schedule.stagings.is_empty() && nest.overlap.is_none();
+    Kernel { family, groups, group_size: grid.size, is_streaming, ..writer.body.finish() }
 }
 
 impl Writer<'_> {

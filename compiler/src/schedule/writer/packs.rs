@@ -23,7 +23,7 @@ impl Writer<'_> {
             let dtype = self.body.element_type(access.memory);
             let pack = self.body.named("v", Expr::new(Type { dtype, lanes: PACK }, ExprKind::Load(access)));
             for (lane, point) in points.into_iter().enumerate() {
-                self.define(id, point, from_memory(Expr::new(dtype, ExprKind::Lane(pack.clone(), lane)), term.dtype));
+                self.define(id, point, from_memory(pack.swizzle(vec![lane]), term.dtype));
             }
         }
         true

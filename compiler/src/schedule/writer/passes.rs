@@ -2,7 +2,12 @@
 
 use std::ops::Range;
 
-use super::{Writer, axes::letter, bins::Destination, tiles::Tile};
+use super::{
+    Writer,
+    axes::{Window, letter},
+    bins::Destination,
+    tiles::Tile,
+};
 use crate::{
     index::{Axis, AxisSet},
     kernel::{Form, TermId},
@@ -152,6 +157,9 @@ impl Writer<'_> {
     /// Runs sinks inside a loop: in blocks, if tiles are staged or sums are flushed along it.
     fn run_along(&mut self, axis: Axis, sinks: Vec<Sink>) {
         let (window, flushed) = (self.window(axis), self.blocked_sums(&sinks, axis));
+        if let Some(slab) = self.schedule[axis].slab.filter(|_| self.schedule.fetches_early) {
+            return self.run_slabs(axis, &window, slab, sinks);
+        }
         let block_len = match (self.schedule[axis].slab, flushed.iter().map(|&(_, steps)| steps).min()) {
             (Some(slab), _) => self.body.integer(slab),
             (None, Some(steps)) => self.step(axis) * steps as i64,
@@ -162,6 +170,23 @@ impl Writer<'_> {
             writer.fill_tiles(Some((axis, &block)));
             writer.walk(axis, &block, |writer| writer.run_step(axis, sinks));
             flushed.iter().for_each(|&(fold, _)| writer.flush(fold));
+        });
+    }
+
+    /// Runs sinks a slab at a time. The next slab is on its way from memory while the tiles hold this one.
+    fn run_slabs(&mut self, axis: Axis, window: &Window, slab: usize, sinks: Vec<Sink>) {
+        let (stem, len) = (format!("{}_block", letter(axis)), self.body.integer(slab));
+        let first = self.within(axis, window, window.start.clone(), &len);
+        self.fill_tiles(Some((axis, &first)));
+        self.repeat(&stem, window, len.clone(), 1, |writer, start| {
+            // A slab past the end repeats the last point, and is never read.
+            let next = writer.body.named(&stem, &start + &len);
+            let next = writer.within(axis, window, next, &len);
+            let stores = writer.fetch_tiles(Some((axis, &next)));
+            writer.view_slab(axis, &start);
+            let block = writer.within(axis, window, start, &len);
+            writer.walk(axis, &block, |writer| writer.run_step(axis, sinks));
+            writer.publish_tiles(stores);
         });
     }
 

@@ -53,19 +53,23 @@ impl<'a> Writer<'a> {
         self.run(vec![Sink::new(Action::Evaluate, &scalars, &[])]);
 
         let blocks = self.schedule.layouts.clone();
-        self.use_single_copies();
+        match self.machine.processor {
+            Processor::Cpu => self.use_single_copies(),
+            // A work-item loads as many cells as its block has, all at once, but each beside its neighbour's.
+            Processor::Gpu => self.schedule.layouts.iter_mut().for_each(|layout| layout.adjacent = 1),
+        }
         self.cover(&tiles, |writer, _| writer.body.integer(0));
         self.run(self.stashes(&tiles, steps.starts(), &self.body.integer(0)));
 
         let count = self.count_steps(steps).expect("a stencil's loop has a length");
+        self.schedule.layouts = blocks;
         if self.machine.processor == Processor::Gpu {
             self.body.push(Statement::Barrier);
-            self.schedule.layouts = blocks;
             self.step_blocks(&tiles, steps, count);
-            self.use_single_copies();
         } else {
             self.step_copies(&tiles, steps, count);
         }
+        self.use_single_copies();
 
         self.cover(&tiles, |writer, side| writer.body.size("halo", overlap.sides[side].halo as i64));
         let stores = nest.outputs.iter().enumerate();

@@ -12,7 +12,7 @@ use crate::{
     graph::Pointwise,
     index::{Axis, AxisSet},
     kernel::{Access, Expr, Form, Pattern, Pick, Role, Statement, TermId, Type, Var, effort},
-    schedule::layout::{Grid, Layout, PACK, Side, Spread, Staging},
+    schedule::layout::{Grid, Layout, PACK, Side, Spread, Staging, Walk},
     target::Processor,
 };
 
@@ -48,17 +48,36 @@ impl Writer<'_> {
 
     /// Fills the tiles that follow the slabs of an axis, for one of those; or else the tiles that are filled once.
     pub(super) fn fill_tiles(&mut self, slab: Option<(Axis, &Window)>) {
+        let stores = self.fetch_tiles(slab);
+        self.publish_tiles(stores);
+    }
+
+    /// Computes what [`fill_tiles`](Self::fill_tiles) stores. On a GPU the stores wait, and are returned.
+    pub(super) fn fetch_tiles(&mut self, slab: Option<(Axis, &Window)>) -> Vec<Statement> {
         let follows = |staging: &Staging| staging.axes.into_iter().find(|&axis| self.schedule[axis].slab.is_some());
         let due = self.schedule.stagings.iter().filter(|staging| follows(staging) == slab.map(|(axis, _)| axis));
         let due: Vec<_> = due.copied().collect();
-        let is_shared = !due.is_empty() && self.machine.processor == Processor::Gpu;
-        if is_shared && slab.is_some() {
-            self.body.push(Statement::Barrier);
-        }
+        self.body.open_block();
         due.into_iter().for_each(|staging| self.fill(staging, slab));
-        if is_shared {
-            self.body.push(Statement::Barrier);
+        let is_shared = self.machine.processor == Processor::Gpu;
+        let waits = |statement: &Statement| is_shared && matches!(statement, Statement::Store(..));
+        let (stores, others) = self.body.close_block().into_iter().partition::<Vec<_>, _>(waits);
+        others.into_iter().for_each(|statement| self.body.push(statement));
+        stores
+    }
+
+    /// Runs the stores that wait, between the barriers that keep them from the tiles' readers.
+    pub(super) fn publish_tiles(&mut self, stores: Vec<Statement>) {
+        if !stores.is_empty() {
+            let fenced = [Statement::Barrier].into_iter().chain(stores).chain([Statement::Barrier]);
+            fenced.for_each(|statement| self.body.push(statement));
         }
+    }
+
+    /// Has the tiles that follow the slabs of an axis read as holding the slab at `start`.
+    pub(super) fn view_slab(&mut self, axis: Axis, start: &Expr) {
+        let sides = self.tiles.values_mut().flat_map(|tile| &mut tile.axes);
+        sides.filter(|side| side.0 == axis).for_each(|(_, origin, _)| *origin = start.clone());
     }
 
     /// Runs a term over its tile, with its two axes laid out afresh to suit its inputs.
@@ -194,6 +213,32 @@ impl Writer<'_> {
             need(&mut spans, term.form.operands(), (first, last));
         }
         kept
+    }
+
+    /// Copies, once, each strided row that a CPU's work-item would otherwise gather again for every row of its own.
+    pub(super) fn gather_shared_rows(&mut self) {
+        let nest = self.nest;
+        for (id, term) in nest.terms.iter() {
+            let (Form::Load(_, index), Some((axis, _))) = (&term.form, self.lanes_among(term.axes)) else { continue };
+            let mut outer = nest.parallel.iter().take_while(|&&outer| outer != axis);
+            let is_shared = term.axes == axis.into() && outer.any(|&outer| self.schedule[outer].walk != Walk::Resident);
+            let len = match self.schedule[axis].walk {
+                Walk::Span(len) => len,
+                Walk::Resident => continue,
+                _ => nest.span_of(axis),
+            };
+            if is_shared
+                && index.stride(axis).is_some_and(|stride| stride != 1)
+                && len <= MAX_KEPT_LEN
+                && self.kept_rows < MAX_KEPT_ROWS
+            {
+                let memory = self.body.declare("row", in_memory(term.dtype), Role::Private(MAX_KEPT_LEN));
+                let tile = Tile { memory, axes: vec![(axis, self.window(axis).start, 1)] };
+                self.run(vec![Sink::new(Action::Stash(tile.clone()), &[id], &[axis])]);
+                self.tiles.insert(id, tile);
+                self.kept_rows += 1;
+            }
+        }
     }
 
     /// The axis along which a term with these axes is one row of vectors, if it is, and that is short enough to keep.

@@ -34,7 +34,7 @@ impl Writer<'_> {
         if let Form::Steps(steps) = &term.form {
             return self.take_steps(id, steps);
         }
-        if self.load_packs(id) {
+        if !self.tiles.contains_key(&id) && self.load_packs(id) {
             return;
         }
         for point in self.points(term.axes) {

@@ -1,0 +1,98 @@
+//! The schedules that only large arrays get. Most thresholds count by the compute unit, so a GPU of one reaches them soon.
+
+use arraze::{Result, prelude::*};
+use arraze_compiler::target::Machine;
+
+use crate::{
+    agreement::{EXACT, Inputs, Program, Tolerance::Relative, Trial},
+    oclgrind::findings,
+    support::{Backend, device, schedules},
+};
+
+fn small_gpu(device: Device) -> Backend {
+    Backend::new(device, Machine { compute_units: 1, ..Target::gpu().into() }.into(), "a GPU of one unit")
+}
+
+/// The device's own schedules, those for narrower vectors, and those of [`small_gpu`].
+fn backends() -> impl Iterator<Item = Backend> {
+    let narrow = (device().kind() == DeviceKind::Cpu).then(|| Backend::new(device(), Target::cpu(), "8 lanes"));
+    schedules().take(1).flat_map(|own| [small_gpu(own.device.clone()), own]).chain(narrow)
+}
+
+/// Small whole numbers, so that sums are exact in any order.
+fn whole<D: Dimension>(shape: impl ShapeBuilder<Dim = D>) -> Array<f32, D> {
+    let mut random = fastrand::Rng::with_seed(1);
+    Array::from_shape_simple_fn(shape, || f32::from(random.i8(-9..=9)))
+}
+
+fn packs(p: &mut Program) {
+    let x = p.input(whole((65, 260)));
+    p.agrees("a map", x * x + 1.0, EXACT);
+    p.agrees("rows into columns", x.sum_axis(Axis(1)).dot(x), EXACT);
+    p.agrees("short loops", iterate(3, x.flatten(), |x| x + x), EXACT);
+}
+
+fn products(p: &mut Program) {
+    let (a, b) = (p.input(whole((68, 24))), p.input(whole((24, 164))));
+    p.agrees("tiles of 8 × 8", a.dot(b), EXACT);
+    p.agrees("a narrow result", b.t().dot(a.slice(s![..44, ..]).t()), EXACT);
+}
+
+#[test]
+fn packs_and_large_tiles_have_no_race() {
+    let trial = Trial::new(|p| [packs, products].iter().for_each(|add| add(p)));
+    let found = findings(|oclgrind| {
+        trial.assert_holds([small_gpu(oclgrind.device)].into_iter(), &[Rewriting::Stable], &[Inputs::Arguments]);
+        Ok(())
+    });
+    assert_eq!(found.unwrap_or_default(), "");
+}
+
+#[test]
+fn awkward_shapes_agree_with_the_interpreter() {
+    let trial = Trial::new(|p| {
+        packs(p);
+        let (x, weights) = (p.input(whole((301, 131))), p.input(whole((131, 3))));
+        p.agrees("a strided row that every row shares", x.dot(weights), EXACT);
+        p.agrees("a turned softmax", (x.t() / 8.0).softmax(Axis(1)), Relative(2e-6));
+        p.agrees("ragged rows of doubles", x.cast::<f64>().cumsum(Axis(1)), EXACT);
+        p.agrees("a scan down wide columns", x.cumsum(Axis(0)), EXACT);
+        let thin = p.input(whole((2001, 3)));
+        p.agrees("rows of three", thin * thin.sum_axis(Axis(1)).insert_axis(Axis(1)), EXACT);
+    });
+    trial.assert_holds(backends(), &[Rewriting::Stable], &[Inputs::Arguments]);
+}
+
+#[test]
+fn every_tile_of_a_product_gives_what_ndarray_does() -> Result<()> {
+    let shapes = [[316, 28, 324], [131, 50, 133], [260, 36, 52], [300, 40, 31], [29, 700, 30]];
+    let lefts: Vec<_> = shapes.iter().map(|&[rows, depth, _]| whole((depth, rows))).collect();
+    let rights: Vec<_> = shapes.iter().map(|&[_, depth, columns]| whole((depth, columns))).collect();
+    let all = |a: Vec<Expr2<f32>>, b: Vec<Expr2<f32>>| a.iter().zip(b).map(|(a, b)| a.t().dot(b)).collect::<Vec<_>>();
+    for backend in backends() {
+        for ((product, a), b) in backend.jit(all).call((&lefts, &rights))?.iter().zip(&lefts).zip(&rights) {
+            assert!(product.to_ndarray()? == a.t().dot(b), "{:?} by {:?} under {backend}", a.dim(), b.dim());
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn short_axes_of_a_long_reduction_are_unrolled() -> Result<()> {
+    let (points, centres, blocks) = (whole((5503, 12)), whole((65, 12)), whole((12_301, 7, 7)));
+    let both = |points: Expr2<f32>, centres: Expr2<f32>, blocks: Expr3<f32>| {
+        let offset = points.insert_axis(Axis(1)) - centres.insert_axis(Axis(0));
+        ((offset * offset).sum_axis(Axis(2)).min_axis(Axis(1)), blocks.matmul(blocks))
+    };
+    for backend in backends() {
+        let (nearest, squares) = download(backend.jit(both).call((&points, &centres, &blocks))?).wait()?;
+        for (point, nearest) in points.outer_iter().zip(nearest.to_vec()).rev().step_by(97) {
+            let least = (&centres - &point).pow2().sum_axis(Axis(1)).fold(f32::INFINITY, |least, &d| least.min(d));
+            assert_eq!(nearest, least, "{backend}");
+        }
+        for (block, square) in blocks.outer_iter().zip(squares.outer_iter()).rev().step_by(97) {
+            assert_eq!(square, block.dot(&block), "{backend}");
+        }
+    }
+    Ok(())
+}
