@@ -17,7 +17,6 @@
 mod combine;
 mod execute;
 mod filters;
-mod overlap;
 mod piece;
 mod placement;
 mod recipe;

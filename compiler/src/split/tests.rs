@@ -5,7 +5,7 @@ use ndarray::{Array2, ArrayD, Axis, s};
 use super::{Blocks, Members, execute, split, split_at_filters};
 use crate::{
     error::Result,
-    graph::{Graph, HostArray, Scalar, Site},
+    graph::{Graph, HostArray, Op, Scalar, Site},
     interpret::interpret,
     ops::{Boundary, Key, Scan, arange, check, concatenate, cond, fold, fold_map, grad, iterate, recurse, scalar},
     ops::{vmap, while_loop},
@@ -191,10 +191,14 @@ fn a_cluster_computes_the_interior_while_its_halos_travel() {
     let (_, staged) = staged(heat, &grid(300), &team(&[1.0; 3], 0, true));
     let Step::Repeat(repeat) = &staged.steps[0].0 else { panic!("{staged}") };
     let [(Step::Stage(round), _)] = &repeat.step.steps[..] else { panic!("{staged}") };
-    let rows = |task: &Task| task.graph[task.graph.results()[0]].ty.shape[0];
-    let depth = round.transfers[0].ty().shape[0];
-    let expected = [100 - depth, 100 - 2 * depth, 100 - depth];
-    assert_eq!(round.tasks[..round.early].iter().map(rows).collect::<Vec<_>>(), expected);
+    let (early, late) = round.tasks.split_at(round.early);
+    let needs_halo = |task: &Task| round.transfers.iter().any(|halo| task.inputs.contains(&halo.copy));
+    assert!(early.len() == 3 && !early.iter().any(needs_halo) && late.iter().all(needs_halo), "{staged}");
+    for (_, node) in
+        late.iter().flat_map(|task| task.graph.nodes()).filter(|(_, node)| matches!(node.op, Op::Output(..)))
+    {
+        assert_eq!(node.ty.shape[0], 3 * round.transfers[0].ty().shape[0], "a late loop spans a rim and two halos");
+    }
 }
 
 /// The results of a function whose arguments and results are whole arrays, of which a filter's have no gaps.

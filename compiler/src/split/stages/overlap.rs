@@ -6,20 +6,59 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::{
-    piece::{Piece, Source},
-    recipe::{Recipe, concatenate, overlap},
-};
+use super::{Draft, Work, Writer};
 use crate::{
-    graph::{Graph, Id},
+    graph::{Graph, Id, Op, View},
+    split::{
+        piece::{Piece, Source},
+        placement::Way,
+        recipe::{Recipe, concatenate, overlap},
+    },
     staged::{Layout, Part, Spread},
 };
 
 /// A rim is worth a task of its own if the block has at least so many rows for each row of the halo.
 const ROWS_PER_RIM: usize = 4;
 
+impl<'g> Writer<'g> {
+    /// Adds an early task for the rows that need no halo, if that pays. It gives the way on for the `late` task.
+    pub(super) fn interior(
+        &mut self,
+        work: &Work,
+        arrays: &[(Id, Spread)],
+        late_graph: &mut Graph,
+        late: &mut Draft,
+    ) -> Option<FxHashMap<Id, Recipe<'g>>> {
+        let is_map = work.partials.is_empty() && arrays.iter().all(|&(id, _)| matches!(self.way(id), Way::Split(_)));
+        // Only a cluster's members wait for a network.
+        let (interior, piece) =
+            (is_map && self.team.replicates).then(|| Interior::of(self.graph, &self.stored, arrays, late.member))??;
+        let (mut into, mut early, mut rims) = (Graph::default(), Draft::new(late.member), FxHashMap::default());
+        let built =
+            piece.build(&mut into, &mut |b, id, part| self.load(b, &mut early, &self.stored[&id].clone(), part));
+        for &(id, _) in arrays {
+            let (site, slot) = (self.graph[id].site, self.slot());
+            let made = built.get(&mut into.at(site), &(id, interior.part()));
+            // A last slice is left to the late task, which copies the rows anyway.
+            let is_slice = matches!(into[made].op, Op::View(View::Slice(_)));
+            let stored = if is_slice { into[made].operands[0] } else { made };
+            early.outputs.push((slot, stored));
+            let b = &mut late_graph.at(site);
+            let given = late.parameter(b, slot, into[stored].ty.clone());
+            rims.insert(
+                id,
+                interior.with_rim(id, if is_slice { b.add(into[made].op.clone(), &[given]) } else { given }),
+            );
+        }
+        self.end_task(into, early);
+        self.stage.tasks[self.stage.early..].rotate_right(1);
+        self.stage.early += 1;
+        Some(rims)
+    }
+}
+
 /// Some rows of a member's blocks, which need nothing of another member.
-pub struct Interior {
+struct Interior {
     axis: usize,
     rows: Range<usize>,
     block: Range<usize>,
@@ -27,7 +66,7 @@ pub struct Interior {
 
 impl Interior {
     /// That of `arrays`, and the way to it from what is `stored`, if they are split alike and need a thin halo.
-    pub fn of<'g>(
+    fn of<'g>(
         graph: &'g Graph,
         stored: &FxHashMap<Id, Spread>,
         arrays: &[(Id, Spread)],
@@ -53,12 +92,12 @@ impl Interior {
     }
 
     /// Its part of each array.
-    pub fn part(&self) -> Part {
+    fn part(&self) -> Part {
         Part::Rows(self.axis, self.rows.clone())
     }
 
     /// The way to the member's whole block of the node `id`, given the node for its interior.
-    pub fn with_rim(&self, id: Id, interior: Id) -> Recipe<'static> {
+    fn with_rim(&self, id: Id, interior: Id) -> Recipe<'static> {
         let (axis, rim) = (self.axis, [self.block.start..self.rows.start, self.rows.end..self.block.end]);
         let position = usize::from(!rim[0].is_empty());
         let needs = rim.into_iter().filter(|rows| !rows.is_empty()).map(|rows| (id, Part::Rows(axis, rows)));

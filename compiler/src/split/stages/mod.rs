@@ -1,19 +1,21 @@
 //! Writes each stage's graphs, and the transfers that bring a member what it needs and does not hold.
 
+mod overlap;
+mod rounds;
+
 use std::{collections::BTreeMap, mem, ops::Range, sync::Arc};
 
 use rustc_hash::FxHashMap;
 
 use super::{
     combine,
-    overlap::Interior,
     piece::{Piece, Source},
     placement::{Place, Way, place},
     recipe::{Recipe, concatenate, overlap},
 };
 use crate::{
-    graph::{ArrayType, Body, Builder, Graph, Id, Loop, Op, Region, RegionKind, Scalar, Site},
-    staged::{Bounds, Layout, Part, Repeat, Slot, Spread, Stage, Staged, Step, Task, Team, Transfer},
+    graph::{ArrayType, Builder, Graph, Id, Op, Scalar, Site},
+    staged::{Bounds, Layout, Part, Slot, Spread, Stage, Staged, Step, Task, Team, Transfer},
 };
 
 /// The staged function, whose first results are laid out as `results` says.
@@ -157,7 +159,7 @@ impl<'g> Writer<'g> {
 
     fn task(&mut self, member: usize, work: &Work, arrays: &[(Id, Spread)]) {
         let (graph, mut into, mut draft) = (self.graph, Graph::default(), Draft::new(member));
-        let interior = self.interior(member, work, arrays);
+        let mut rims = self.interior(work, arrays, &mut into, &mut draft).unwrap_or_default();
         let mut recipes = Vec::new();
         for (id, array) in arrays {
             let Some(part) = array.layout.part_of(member) else { continue };
@@ -175,16 +177,7 @@ impl<'g> Writer<'g> {
                             (earlier > 0).then(|| self.load_partials(&mut into, &mut draft, *id, &part)),
                         )
                     }
-                    (.., part) => {
-                        match interior.as_ref().and_then(|(interior, slots)| Some((interior, *slots.get(id)?))) {
-                            Some((interior, slot)) => {
-                                let inner =
-                                    draft.parameter(&mut into.at(graph[*id].site), slot, interior.part().of(&array.ty));
-                                interior.with_rim(*id, inner)
-                            }
-                            None => Recipe::new(vec![(*id, part)], |_, x| x[0]),
-                        }
-                    }
+                    (.., part) => rims.remove(id).unwrap_or_else(|| Recipe::new(vec![(*id, part)], |_, x| x[0])),
                 },
             ));
         }
@@ -214,30 +207,6 @@ impl<'g> Writer<'g> {
             }
         }
         self.end_task(into, draft);
-    }
-
-    /// Adds an early task for the rows that a member can compute while its halo is on the way, if it gains by one.
-    fn interior(
-        &mut self,
-        member: usize,
-        work: &Work,
-        arrays: &[(Id, Spread)],
-    ) -> Option<(Interior, FxHashMap<Id, Slot>)> {
-        let is_map = work.partials.is_empty() && arrays.iter().all(|&(id, _)| matches!(self.way(id), Way::Split(_)));
-        // Only a cluster's members wait for a network.
-        let (interior, piece) =
-            (is_map && self.team.replicates).then(|| Interior::of(self.graph, &self.stored, arrays, member))??;
-        let (mut into, mut draft, mut slots) = (Graph::default(), Draft::new(member), FxHashMap::default());
-        let built =
-            piece.build(&mut into, &mut |b, id, part| self.load(b, &mut draft, &self.stored[&id].clone(), part));
-        for &(id, _) in arrays {
-            let slot = *slots.entry(id).or_insert(self.slot());
-            draft.outputs.push((slot, built.get(&mut into.at(self.graph[id].site), &(id, interior.part()))));
-        }
-        self.end_task(into, draft);
-        self.stage.tasks[self.stage.early..].rotate_right(1);
-        self.stage.early += 1;
-        Some((interior, slots))
     }
 
     /// The array for one component of a node's partial results, of which one piece gives an array of this type.
@@ -312,42 +281,6 @@ impl<'g> Writer<'g> {
         moved
     }
 
-    /// Adds a loop whose steps need exchanges, as whole rounds and then the steps that are left over.
-    fn drive(&mut self, token: Id, results: &[(usize, Id)]) {
-        let node = &self.graph[token];
-        let (Way::Driven(round), Op::Region(Region { kind: RegionKind::Loop(looping), body })) =
-            (self.way(token), &node.op)
-        else {
-            unreachable!("only a loop is driven")
-        };
-        let mut operands: Vec<_> = node.operands.iter().map(|operand| self.stored[operand].clone()).collect();
-        let count = looping.counted.then(|| operands.pop().expect("the count is last"));
-        let count = count.map(|count| self.moved(count, &self.team.unsplit(), node.site));
-        for state in &mut operands[..looping.carried] {
-            *state = self.moved(state.clone(), &self.layout(&state.ty, self.team.axis_for(&state.ty)), node.site);
-        }
-        self.end_stage();
-
-        let layouts: Vec<_> = operands.iter().map(|operand| operand.layout.clone()).collect();
-        let parts = match looping.len {
-            Some(len) if round > 1 => vec![(round, Some(len / round)), (len % round, Some(1))],
-            len => vec![(1, len)],
-        };
-        for (steps, len) in parts.into_iter().filter(|&(steps, len)| steps > 0 && len != Some(0)) {
-            let step =
-                write(&repeated(body, looping, steps, node.site), &layouts, &layouts[..looping.carried], self.team);
-            let test = looping.test.as_ref().map(|test| write(test, &layouts, &[self.team.unsplit()], self.team));
-            self.staged.collected.extend(test.iter().chain([&step]).flat_map(|inner| inner.collected.clone()));
-            let state: Vec<_> =
-                step.results.iter().map(|next| self.allocate(next.ty.clone(), next.layout.clone())).collect();
-            let repeat =
-                Repeat { step, test, operands: operands.clone(), len, count: count.clone(), state: state.clone() };
-            self.staged.steps.push((Step::Repeat(Box::new(repeat)), Vec::new()));
-            operands.splice(..looping.carried, state);
-        }
-        self.stored.extend(results.iter().map(|&(number, id)| (id, operands[number].clone())));
-    }
-
     fn end_task(&mut self, mut graph: Graph, Draft { member, inputs, outputs, .. }: Draft) {
         let (outputs, results): (Vec<_>, _) = outputs.into_iter().unzip();
         graph.set_results(results);
@@ -385,20 +318,6 @@ pub fn pieces_before(bounds: &[usize]) -> Bounds {
         Some(*count)
     });
     [0].into_iter().chain(counts).collect()
-}
-
-/// The function that takes so many steps of a loop with no rows.
-fn repeated(body: &Body, looping: &Loop, steps: usize, site: Site) -> Graph {
-    if steps == 1 {
-        return Graph::clone(body);
-    }
-    let mut round = Graph::default();
-    let operands: Vec<_> =
-        body.parameters().iter().map(|&id| round.add_parameter(body[id].ty.clone(), body[id].site)).collect();
-    let results =
-        round.at(site).region(RegionKind::Loop(Loop { len: Some(steps), ..looping.clone() }), body, &operands);
-    round.set_results(results);
-    round
 }
 
 /// Notes the last step that names each block, but for the results.
