@@ -87,15 +87,9 @@ impl Device {
     /// # Ok::<(), arraze::Error>(())
     /// ```
     pub fn profile<R>(&self, work: impl FnOnce() -> R) -> Result<(R, Profile)> {
-        let mut members = self.members();
-        members.retain(|member| member.engine().is_some());
         self.wait()?;
-        let mut recordings: Vec<Recording> = Vec::new();
-        for member in &members {
-            if recordings.iter().all(|recording| recording.device != member) {
-                recordings.push(Recording::start(member)?);
-            }
-        }
+        let members = self.parts().chain([self]).filter(|member| member.engine().is_some());
+        let recordings = members.map(Recording::start).collect::<Result<Vec<_>>>()?;
         let (origin, result) = (Instant::now(), work());
         self.wait()?;
         let devices = recordings.into_iter().map(|recording| recording.finish(origin)).collect::<Result<_>>()?;
