@@ -1,5 +1,7 @@
 import java.io.File;
 import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.fs.Path;
+import org.apache.hadoop.fs.permission.FsPermission;
 import org.apache.hadoop.hdfs.MiniDFSCluster;
 import org.apache.hadoop.yarn.conf.YarnConfiguration;
 import org.apache.hadoop.yarn.server.MiniYARNCluster;
@@ -9,7 +11,10 @@ public class MiniCluster {
   public static void main(String[] arguments) {
     try {
       Configuration settings = new YarnConfiguration();
-      new MiniDFSCluster.Builder(settings, new File("hdfs")).nameNodePort(8020).build().waitActive();
+      MiniDFSCluster hdfs = new MiniDFSCluster.Builder(settings, new File("hdfs")).nameNodePort(8020).build();
+      hdfs.waitActive();
+      hdfs.getFileSystem().mkdirs(new Path("/tmp"));
+      hdfs.getFileSystem().setPermission(new Path("/tmp"), new FsPermission("1777"));
       MiniYARNCluster yarn = new MiniYARNCluster("yarn", 1, 1, 1);
       yarn.init(settings);
       yarn.start();

@@ -14,6 +14,10 @@ fn main() -> ExitCode {
         if env::var_os("PATH").is_none() {
             env::set_var("PATH", "/usr/local/bin:/usr/bin:/bin");
         }
+        // Without Kerberos, `hadoop fs` would reach HDFS as the account that runs YARN, and not as the job's owner.
+        if let (None, Some(owner)) = (env::var_os("HADOOP_USER_NAME"), env::var_os("mapreduce_job_user_name")) {
+            env::set_var("HADOOP_USER_NAME", owner);
+        }
         if let (false, Ok(own_folder)) = (cache.is_some_and(is_writable), env::current_dir()) {
             env::set_var("XDG_CACHE_HOME", own_folder);
         }

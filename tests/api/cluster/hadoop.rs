@@ -6,7 +6,7 @@ use arraze::{ErrorKind, io, prelude::*};
 use tempfile::tempdir;
 
 use super::{FOLDER, check_medley, damage, given_folder, medley, shards_in};
-use crate::support::{in_child_process, noise};
+use crate::support::{in_child_process, noise, on_host};
 
 /// Tasks use the interpreter, which builds nothing, and 100 rows of 5 make three shards.
 const SMALL_SHARDS: [(&str, &str); 3] =
@@ -78,6 +78,22 @@ fn a_damaged_shard_or_a_dead_worker_is_an_error_and_never_a_smaller_sum() {
         Ok(())
     });
     child.expect_success();
+}
+
+#[test]
+#[ignore = "it needs Hadoop: ./dev cluster test"]
+fn a_loop_takes_a_job_for_each_exchange_and_a_fault_in_a_task_quotes_its_line() {
+    let child = in_child_process(&SMALL_SHARDS, || {
+        let (device, grid) = (Device::auto()?, noise((100, 5)));
+        let spread = |u: Expr2<f32>, steps: Expr0<i32>| iterate(steps, u, |u| u + u.at_offset([1, 0], Boundary::Wrap));
+        assert_eq!(device.jit(spread).call((&grid, 2))?.to_ndarray()?, on_host(spread, (&grid, 2)));
+
+        let pick = device.jit(|x: Expr1<f32>, i: Expr1<i32>| x.at(i));
+        let error = pick.call((noise(4), Array1::from_iter((0..100).map(|i| i / 24))))?.wait().unwrap_err();
+        assert!(error.kind() == ErrorKind::Fault && error.to_string().contains("x.at(i)"), "{error}");
+        Ok(())
+    });
+    assert_eq!(jobs(&child.expect_success()), 3);
 }
 
 #[test]

@@ -36,13 +36,13 @@ fn a_gradient_over_a_gibibyte_survives_a_killed_task() {
         });
         let (weights, x, y) = data.call(())?;
         let expected = local.jit(logistic_gradient).call((&weights, &x, &y))?.to_ndarray()?;
-        io::save_shards("hdfs:///gradient/the x", &x)?;
-        io::save_shards("hdfs:///gradient/the y", &y)?;
+        io::save_shards("hdfs:///tmp/gradient/the x", &x)?;
+        io::save_shards("hdfs:///tmp/gradient/the y", &y)?;
         drop((x, data));
 
         let cluster = Device::open("hadoop")?;
-        let x = io::open_shards(&cluster, "hdfs:///gradient/the x")?;
-        let y = io::open_shards(&cluster, "hdfs:///gradient/the y")?;
+        let x = io::open_shards(&cluster, "hdfs:///tmp/gradient/the x")?;
+        let y = io::open_shards(&cluster, "hdfs:///tmp/gradient/the y")?;
         let gradient = cluster.jit(logistic_gradient);
         let found = gradient.call((&weights, &x, &y))?.to_ndarray()?;
         assert_close(&found, &expected, 1e-7, "the gradient");
@@ -69,7 +69,7 @@ fn a_gradient_over_a_gibibyte_survives_a_killed_task() {
 fn a_checkpoint_in_hdfs_is_replaced_and_a_lost_or_damaged_shard_is_named() {
     let variables = [("ARRAZE_DEVICE", "hadoop:host"), ("ARRAZE_SPLIT_BYTES", "0"), ("ARRAZE_SHARD_BYTES", "32")];
     let child = in_child_process(&variables, || {
-        let (device, folder) = (Device::auto()?, "hdfs:///checkpoint");
+        let (device, folder) = (Device::auto()?, "hdfs:///tmp/checkpoint");
         io::save_shards(folder, &Device::host().upload(Array1::from_iter(0..16))?)?;
         io::save_shards(folder, &io::open_shards::<i32, Ix1>(&device, folder)?)?;
         let x = io::open_shards(&device, folder)?;

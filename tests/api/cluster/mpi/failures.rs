@@ -61,6 +61,16 @@ fn disagreements_and_faults_are_errors_on_every_rank_and_the_job_goes_on() {
 }
 
 #[test]
+fn what_cannot_be_split_and_does_not_fit_one_rank_is_refused_on_all() {
+    Job { variables: &[("ARRAZE_DEVICE", "mpi:cpu")], ..Job::of(2) }.succeeds(|device| {
+        device.set_memory_budget([1 << 20, 1500][device.rank()])?;
+        let error = device.jit(|x: Expr1<f32>| x.sort(Axis(0))).call(noise(500)).unwrap_err();
+        assert!(error.kind() == ErrorKind::OutOfMemory && error.to_string().contains(".sort(Axis(0))"), "{error}");
+        Ok(())
+    });
+}
+
+#[test]
 fn a_missing_mpirun_is_named() {
     let child = in_child_process(&[("PATH", "")], || {
         let error = Device::open("mpi").unwrap_err();
