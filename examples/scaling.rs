@@ -1,4 +1,4 @@
-//! How three workloads scale over the ranks of an MPI job, and what an exchange costs. `./dev cluster bench` runs it.
+//! What a cluster gains on three workloads, and what its exchanges and jobs cost. `./dev cluster bench` runs it.
 
 #[path = "bench/workloads.rs"]
 #[allow(dead_code, reason = "the benchmark runs the rest")]
@@ -10,13 +10,22 @@ use arraze::prelude::*;
 use clap::Parser;
 use example_support::{Result, exit};
 
+/// The rows of 256 `f32` that fill a shard.
+const SHARD_ROWS: usize = 1 << 17;
+
 /// Times `heat`, `nbody` and `logistic_grad` on the device that ARRAZE_DEVICE names, and counts the bytes that the first
 /// rank sends. Run it as `ARRAZE_DEVICE=mpi mpirun -n RANKS scaling`.
 #[derive(Parser)]
 struct Options {
     /// How often to run each. Every rank must make the same calls, so this is a count and not a time
-    #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, default_value_t = 15, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
+    /// Time only `logistic_grad`, on so many shards of 128 MiB, as suits Hadoop
+    #[arg(long, value_delimiter = ',')]
+    shards: Vec<u16>,
+    /// Show the first rank's kernels too
+    #[arg(long)]
+    profile: bool,
 }
 
 fn main() -> ExitCode {
@@ -32,7 +41,6 @@ fn run(options: &Options) -> Result {
     let barrier = device.jit(|| ());
     let time = |name: &str, work: &dyn Fn() -> arraze::Result<()>| -> Result {
         let mut best = f64::INFINITY;
-        work().and_then(|()| barrier.call(()))?;
         for _ in 0..options.runs {
             device.reset_stats();
             let start = Instant::now();
@@ -40,20 +48,34 @@ fn run(options: &Options) -> Result {
             best = best.min(1e3 * start.elapsed().as_secs_f64());
         }
         say(format!("{name:16}{best:12.3}{:14}", device.stats().exchanged_bytes));
+        if options.profile {
+            let (outcome, profile) = device.profile(work)?;
+            say(outcome.map(|()| profile.to_string())?);
+        }
         Ok(())
     };
+    let (gradient, weights) = (device.jit(workloads::logistic_grad), device.upload(Array1::from_elem(256, 0.01))?);
+    for &shards in &options.shards {
+        let rows = usize::from(shards) * SHARD_ROWS;
+        let (x, y) = (device.upload(Array2::from_elem((rows, 256), 0.5))?, device.upload(Array1::ones(rows))?);
+        time(&format!("{shards}_shards"), &|| gradient.call((&weights, &x, &y))?.wait())?;
+    }
+    if !options.shards.is_empty() {
+        return Ok(());
+    }
+
     let draw = device.jit(|rows: usize, columns: usize| -> (Expr2<f32>, Expr1<f32>) {
         (Key::new(scalar(1)).uniform((rows, columns)), Key::new(scalar(2)).uniform(rows))
     });
-
     let (heat, (grid, _)) = (device.jit(workloads::heat), draw.call((2048, 2048))?);
     time("heat", &|| heat.call(&grid)?.wait())?;
     let (nbody, bodies) = (device.jit(workloads::nbody), draw.call((8192, 3))?);
     time("nbody", &|| nbody.call(&bodies)?.wait())?;
-    let (gradient, (x, y)) = (device.jit(workloads::logistic_grad), draw.call((1 << 18, 256))?);
-    let weights = device.upload(Array1::from_elem(256, 0.01))?;
+    let (x, y) = draw.call((2 * SHARD_ROWS, 256))?;
     time("logistic_grad", &|| gradient.call((&weights, &x, &y))?.wait())?;
 
-    time("an empty call", &|| Ok(()))?;
-    time("reading 16 MiB", &|| grid.to_ndarray().map(drop))
+    time("empty_call", &|| Ok(()))?;
+    let corners = device.jit(|grid: Expr2<f32>| grid.slice(s![..;256, 0]).sum());
+    time("small_sum", &|| corners.call(&grid)?.wait())?;
+    time("read_16_MiB", &|| grid.to_ndarray().map(drop))
 }

@@ -74,6 +74,10 @@ struct Memory;
 struct Streaming;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/clusters.md")]
+struct Clusters;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/groups.md")]
 struct Groups;
 

@@ -2,6 +2,7 @@
 
 hadoop_home=$tools/hadoop
 isolated=$root/tests/cluster/isolated
+scaling=$tools/../release/examples/scaling
 tour=(first_program gradients combinators)
 
 # run_tests NAME ARGUMENT...: as `./dev test` builds them, so that nothing is built again.
@@ -26,12 +27,14 @@ need_mpi() {
 }
 
 # In a user namespace everyone is root.
-mpirun="$isolated mpirun.openmpi --allow-run-as-root --mca pml ob1 --mca btl self,vader"
+mpirun="$isolated mpirun.openmpi --allow-run-as-root --mca pml ob1"
 
+# test_tour_on_mpi RANKS...
 test_tour_on_mpi() {
     local ranks program launcher
-    for ranks in 1 2 3; do
-        launcher="$mpirun -n $ranks --oversubscribe --bind-to none --mca mpi_yield_when_idle 1 --timeout 900"
+    for ranks; do
+        launcher="$mpirun -n $ranks --oversubscribe --bind-to none --timeout 900"
+        launcher+=" --mca btl self,vader --mca mpi_yield_when_idle 1"
         for program in "${tour[@]}"; do
             say "$program on $ranks ranks, with every array split"
             ARRAZE_DEVICE=mpi ARRAZE_SPLIT_BYTES=0 \
@@ -40,14 +43,20 @@ test_tour_on_mpi() {
     done
 }
 
-# One core a rank.
+# on_ranks COUNT TRANSPORT: the example `scaling`, with one core for each rank.
+on_ranks() {
+    ARRAZE_DEVICE=mpi:cpu POCL_MAX_PTHREAD_COUNT=1 POCL_CPU_MAX_CU_COUNT=1 \
+        $mpirun --mca btl "self,$2" --mca btl_tcp_if_include lo -n "$1" --bind-to core "$scaling" | tail -n +3
+}
+
 bench_mpi() {
-    local ranks
-    cargo build --locked --release --example scaling
-    for ranks in 1 2; do
-        ARRAZE_DEVICE=mpi:cpu POCL_MAX_PTHREAD_COUNT=1 POCL_CPU_MAX_CU_COUNT=1 \
-            $mpirun -n "$ranks" --bind-to core "$tools/../release/examples/scaling" "$@"
-    done
+    local one two tcp
+    one=$(on_ranks 1 vader)
+    two=$(on_ranks 2 vader)
+    tcp=$(on_ranks 2 tcp)
+    printf '%-16s%10s%10s%10s%13s%12s\n' "best ms" "1 rank" "2 ranks" speed-up "2, over TCP" "bytes sent"
+    paste <(echo "$one") <(echo "$two") <(echo "$tcp") |
+        awk '{ printf "%-16s%10.3f%10.3f%10.2f%13.3f%12d\n", $1, $2, $5, $2 / $5, $8, $6 }'
 }
 
 # ---- Hadoop ----
@@ -116,7 +125,7 @@ expect_jobs() {
     ((found == $1)) || die "it took $found jobs: $log"
 }
 
-test_hadoop() {
+test_cluster() {
     local program
     [[ $* == "" || $* == --quick ]] || die "cluster test takes only --quick"
     need_driver cpu
@@ -126,10 +135,29 @@ test_hadoop() {
     ARRAZE_SPLIT_BYTES=0 expect_jobs 3 first_program
     step run_tests api -- --ignored cluster::hadoop
     [[ $* == --quick ]] && return
+    need_isolation
+    need_mpi
+    test_tour_on_mpi 1 2 3
     trap stop_yarn EXIT
     stop_yarn
     start_yarn
     step run_tests api -- --ignored --test-threads 1 cluster::yarn
+}
+
+# YARN has room for two tasks at a time, so these jobs take one wave of them and three.
+bench_yarn() {
+    need_hadoop
+    trap stop_yarn EXIT
+    start_yarn
+    ARRAZE_DEVICE=hadoop "$scaling" --shards 2,6 --runs 1
+}
+
+bench_cluster() {
+    [[ $* == mpi || $* == yarn ]] || die "cluster bench takes mpi or yarn"
+    need_driver cpu
+    need_isolation
+    cargo build --locked --release --bin arraze-worker --example scaling
+    if [[ $1 == mpi ]]; then need_mpi; bench_mpi; else bench_yarn; fi
 }
 
 cluster() {
@@ -142,8 +170,8 @@ cluster() {
             printf 'export HADOOP_CONF_DIR=%q PATH=%q:$PATH\n' "$HADOOP_CONF_DIR" "$hadoop_home/bin"
             ;;
         stop) stop_yarn ;;
-        test) need_rust; need_hadoop; test_hadoop "${@:2}" ;;
-        bench) need_rust; need_driver cpu; need_isolation; need_mpi; bench_mpi "${@:2}" ;;
+        test) need_rust; need_hadoop; test_cluster "${@:2}" ;;
+        bench) need_rust; bench_cluster "${@:2}" ;;
         *) usage >&2; exit 2 ;;
     esac
 }
