@@ -22,17 +22,24 @@ pub(super) struct Streaming {
     room: usize,
     /// For each line that reads or writes at computed positions, the bytes of the largest array that it indexes.
     indexed: FxHashMap<Site, usize>,
+    /// The line of the largest view, which stands for a kernel that only moves elements and so has no line.
+    view: Option<Site>,
 }
 
 impl<'a> Planner<'a> {
     /// A planner whose launches have footprints, for a device with `room` bytes.
     pub fn streaming(machine: &'a Machine, room: usize) -> Planner<'a> {
-        Planner { streaming: Some(Streaming { room, indexed: FxHashMap::default() }), ..Planner::new(machine) }
+        Planner {
+            streaming: Some(Streaming { room, indexed: FxHashMap::default(), view: None }),
+            ..Planner::new(machine)
+        }
     }
 
     /// Notes the lines of a graph that may prevent a cut, and changes the machine that its nests are scheduled for.
     pub(super) fn prepare_streaming(&mut self, graph: &Graph, machine: &mut Machine) {
-        let Some(Streaming { indexed, .. }) = &mut self.streaming else { return };
+        let Some(Streaming { indexed, view, .. }) = &mut self.streaming else { return };
+        let largest = graph.nodes().max_by_key(|(_, node)| (matches!(node.op, Op::View(_)), node.ty.bytes()));
+        *view = largest.map(|(_, node)| node.site).or(*view);
         for (_, node) in graph.nodes().filter(|(_, node)| matches!(node.op, Op::Gather(_) | Op::Scatter(_))) {
             let bytes = indexed.entry(node.site).or_default();
             *bytes = graph[node.operands[0]].ty.bytes().max(*bytes);
@@ -49,8 +56,8 @@ impl<'a> Planner<'a> {
         kernel: &'k Kernel,
         sites: &[Site],
     ) -> (Cow<'k, Kernel>, Option<Arc<Footprint>>) {
-        let Some(Streaming { room, indexed }) = &self.streaming else { return (Cow::Borrowed(kernel), None) };
-        let site = sites.last().copied().unwrap_or_else(Site::caller);
+        let Some(Streaming { room, indexed, view }) = &self.streaming else { return (Cow::Borrowed(kernel), None) };
+        let site = sites.last().copied().or(*view).expect("a graph with a kernel has a node");
         let (kernel, footprint) = for_pieces(kernel, site, &self.current.buffers, self.machine, *room);
         let indexed =
             sites.iter().filter_map(|site| Some((*site, *indexed.get(site)?))).max_by_key(|&(_, bytes)| bytes);

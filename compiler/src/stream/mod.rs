@@ -13,6 +13,8 @@
 
 mod survey;
 
+use std::{cmp, ops::Range};
+
 use rustc_hash::FxHashMap;
 
 use crate::{
@@ -64,16 +66,15 @@ pub fn for_pieces(
 
 /// Lets an array's windows have gaps, if that halves one which is larger than `limit`: in the way that saves most.
 fn choose_gaps(footprint: &mut Footprint, groups: usize, sizes: &[usize], limit: usize) {
-    // A few single groups show rows that are too long, and a sweep of all finds the place where an index wraps.
-    let step = groups.div_ceil(PROBES);
-    let sweep = (0..groups).step_by(step).map(|start| start..groups.min(start + step));
-    let probes: Vec<_> = [0, groups / 2, groups - 1].map(|group| group..group + 1).into_iter().chain(sweep).collect();
-    let measure = |footprint: &Footprint| -> Vec<_> {
-        probes.iter().map(|groups| footprint.windows(groups.clone(), sizes)).collect()
-    };
     if sizes.iter().all(|&bytes| bytes <= limit) {
         return;
     }
+    let step = groups.div_ceil(PROBES);
+    let parts = (0..groups).step_by(step).map(|start| start..groups.min(start + step));
+    let probes: Vec<_> = parts.map(|part| neediest(footprint, part, sizes)).collect();
+    let measure = |footprint: &Footprint| -> Vec<_> {
+        probes.iter().map(|group| footprint.windows(group.clone(), sizes)).collect()
+    };
     let (plain, mut trial, mut best) = (measure(footprint), footprint.clone(), vec![0; sizes.len()]);
     for row_len in [None].into_iter().chain(footprint.factors().into_iter().map(Some)) {
         trial.arrays.iter_mut().for_each(|array| (array.has_gaps, array.row_len) = (true, row_len));
@@ -90,6 +91,18 @@ fn choose_gaps(footprint: &mut Footprint, groups: usize, sizes: &[usize], limit:
             }
         }
     }
+}
+
+/// One of some work-groups that needs large windows, such as that in which an index wraps around.
+fn neediest(footprint: &Footprint, mut groups: Range<usize>, sizes: &[usize]) -> Range<usize> {
+    let need = |groups: &Range<usize>| {
+        footprint.windows(groups.clone(), sizes).iter().map(Window::bytes).fold(0, usize::saturating_add)
+    };
+    while groups.len() > 1 {
+        let middle = groups.start.midpoint(groups.end);
+        groups = cmp::max_by_key(groups.start..middle, middle..groups.end, need);
+    }
+    groups
 }
 
 /// Rewrites statements for a piece.

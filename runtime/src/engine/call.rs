@@ -120,6 +120,12 @@ impl<'a> Call<'a> {
         }
     }
 
+    /// For a profile, if one is being taken: the size of these buffers or of a piece's windows, each counted once.
+    fn traffic(&self, frame: &Frame, ids: impl Iterator<Item = BufferId>) -> Option<usize> {
+        let bytes = |id: &BufferId| frame.procedure.buffers[id.0].ty.bytes().min(self.bytes_of(&frame.buffers[id.0]));
+        self.engine.work.is_recording().then(|| ids.collect::<FxHashSet<_>>().iter().map(bytes).sum())
+    }
+
     /// Puts an argument where kernels can read it.
     pub fn stage(&mut self, input: Input<'a>) -> Result<Value> {
         let bytes = match input {
@@ -235,6 +241,7 @@ impl<'a> Call<'a> {
             Argument::Status => Some(status.as_ref().expect("its plan has a fault")),
             _ => None,
         });
+        let traffic = self.traffic(frame, launch.arguments.iter().filter_map(Argument::buffer));
         self.command(&arrays.collect::<SmallVec<[_; 8]>>(), |memories, after| {
             let (kernel, mut memories) = (&mut built.program.kernels()[launch.kernel], memories.iter());
             for (position, argument) in launch.arguments.iter().enumerate() {
@@ -253,8 +260,7 @@ impl<'a> Call<'a> {
             for (position, &value) in (launch.arguments.len()..).zip(&built.literals[launch.kernel]) {
                 kernel.set_number(position, value)?;
             }
-            if work.is_recording() {
-                let bytes = frame.bytes(launch.arguments.iter().filter_map(Argument::buffer));
+            if let Some(bytes) = traffic {
                 kernel.describe(built.labels[launch.kernel].clone(), bytes);
             }
             work.launch(kernel, &[launch.groups * launch.group_size], Some(&[launch.group_size]), after, watched)
@@ -267,11 +273,12 @@ impl<'a> Call<'a> {
         let (Engine { work, counters, .. }, launch) = (self.engine, &step.launch);
         let program = &self.executable.user_programs[&launch.kernel];
         let arrays: Values = step.arrays.iter().map(|&(id, _)| frame.provide(id).clone()).collect();
+        let traffic = self.traffic(frame, step.arrays.iter().map(|&(id, _)| id));
         let launched = self.command(&arrays.iter().collect::<SmallVec<[_; 8]>>(), |memories, after| {
             let kernel = &mut program.kernels()[0];
             memories.iter().enumerate().try_for_each(|(position, memory)| kernel.set_buffer(position, memory))?;
-            if work.is_recording() {
-                kernel.describe(user_kernel::label(step), frame.bytes(step.arrays.iter().map(|&(id, _)| id)));
+            if let Some(bytes) = traffic {
+                kernel.describe(user_kernel::label(step), bytes);
             }
             work.launch(kernel, &launch.grid, launch.kernel.work_group.as_deref(), after, false)
         });
@@ -338,11 +345,6 @@ impl Frame<'_> {
             self.buffers[id.0] = Value::Pooled(Buffer::new(self.procedure.buffers[id.0].ty.bytes()));
         }
         &self.buffers[id.0]
-    }
-
-    /// The size of these buffers, each counted once.
-    fn bytes(&self, ids: impl Iterator<Item = BufferId>) -> usize {
-        ids.collect::<FxHashSet<_>>().iter().map(|id| self.procedure.buffers[id.0].ty.bytes()).sum()
     }
 
     /// What these buffers hold.
