@@ -80,6 +80,7 @@ fn number_operations<T: Bundled + Number>(p: &mut Program, [x, y, z]: [Expr1<T>;
 fn bit_operations<T: Bundled + Bits>(p: &mut Program, x: Expr1<T>, y: Expr1<T>) {
     operators!(p, x, y: & | ^);
     p.agrees("not", !x, EXACT);
+    p.agrees("a shift of a widened value", x.cast::<i64>() << 21, EXACT);
 }
 
 fn integer_operations<T: Bundled + Integer>(p: &mut Program, edges: &[T]) {

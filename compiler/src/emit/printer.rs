@@ -268,7 +268,7 @@ impl<'k> Printer<'k, '_, '_> {
                 IndexOp::Shr => self.infix(a, ">>", b, needed),
                 IndexOp::And => self.infix(a, "&", b, needed),
             },
-            ExprKind::Apply(Pointwise::Cast(_), operands) => self.cast(&operands[0], expr.ty),
+            ExprKind::Apply(Pointwise::Cast(_), operands) => self.cast(&operands[0], expr.ty, needed),
             ExprKind::Apply(Pointwise::Select, operands) => self.select(operands, needed),
             // A vector's comparison gives lanes as wide as its operands'.
             ExprKind::Apply(op, operands) if op.is_comparison() && has_own_mask(operands[0].ty) => {
@@ -337,8 +337,15 @@ impl<'k> Printer<'k, '_, '_> {
         }
     }
 
-    fn cast(&mut self, from: &Expr, to: Type) {
+    fn cast(&mut self, from: &Expr, to: Type, needed: Binding) {
         let saturates = from.ty.dtype.is_float() && to.dtype.is_integer();
+        // NVIDIA's `convert_` functions are opaque to its optimiser, and `convert_long` of a `uint` can extend its sign.
+        if to.lanes == 1 && !saturates {
+            return self.bound(Binding::Prefix, needed, |p| {
+                put!(p, "({})", Spelled(to));
+                p.expr(from, Binding::Prefix);
+            });
+        }
         put!(self, "convert_{}{}(", Spelled(to), if saturates { "_sat" } else { "" });
         if saturates {
             let function = self.library.function("nan_to_zero", from.ty);

@@ -120,7 +120,7 @@ fn across_rows(nest: &Nest, machine: &Machine, survey: &Survey, axes: &[Axis]) -
     // Fewer work-items to a row repeat less of the row's own work, if their registers can hold the rest.
     let copies = match (longest.extent, survey.body(longest)) {
         (..=128, body) | (..256, body @ ..=6) => copies_within(body, 4),
-        (extent, body @ 7..) if extent <= 4 * size => copies_within(body, 8),
+        (extent, body @ 7..) if extent <= 8 * size => copies_within(body, 8),
         (_, body) => copies_within(body, MAX_RESIDENT),
     };
     let across = longest.extent.div_ceil(copies).next_power_of_two();

@@ -19,7 +19,7 @@ const CACHE_BYTES: usize = 600 << 10;
 /// The work-items that a GPU's tiles are cut for.
 const GROUP: usize = 256;
 /// The bytes of state and other inputs that each of those keeps in registers.
-const BLOCK_BYTES: usize = 160;
+const BLOCK_BYTES: usize = 136;
 /// The most terms in a step of its block, by whether the grid is large enough to repay a longer build.
 const BLOCK_TERMS: [usize; 2] = [384, 1536];
 /// A last axis up to this long is better unrolled than given lanes.
