@@ -144,12 +144,12 @@ test_cluster() {
     step run_tests api -- --ignored --test-threads 1 cluster::yarn
 }
 
-# YARN has room for two tasks at a time, so these jobs take one wave of them and three.
+# YARN has room for two tasks at a time, so these jobs take one wave of them and two.
 bench_yarn() {
     need_hadoop
     trap stop_yarn EXIT
     start_yarn
-    ARRAZE_DEVICE=hadoop "$scaling" --shards 2,6 --runs 1
+    ARRAZE_DEVICE=hadoop "$scaling" --shards 2,4 --runs 1
 }
 
 bench_cluster() {
