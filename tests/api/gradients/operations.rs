@@ -20,7 +20,7 @@ operations! { a b:
     a.exp(), a.exp2(), a.exp_m1(), a.ln(), a.ln_1p(), a.log2(), a.log10(),
     a.sin(), a.cos(), a.tan(), a.asin(), a.acos(), a.atan(),
     a.sinh(), a.cosh(), (a - 0.5).tanh(), a.asinh(), b.acosh(), a.atanh(),
-    a.erf(), (a - 0.5).sigmoid(), (1.0 + (a - 0.5).exp()).ln(),
+    a.erf(), a.erfc(), (a - 0.5).sigmoid(), (1.0 + (a - 0.5).exp()).ln(),
     a * (b.floor() + b.ceil() + b.trunc() + b.round() + b.round_ties_even() + b.signum()),
     a.cast::<f32>().sin().cast::<f64>(), a * (3.0 * b).cast::<i32>().cast::<f64>(),
     a + b, a - b, a * b, a * a, a / b, a / b.index_axis(Axis(0), 1), b.sum() / a, b % a, (-b).rem_euclid(a),

@@ -29,7 +29,7 @@ struct Cases {
 }
 
 macro_rules! cases {
-    ($least_scale:literal, $($input:ident: $type:ty),*; $($name:literal => $result:expr;)*) => {
+    ($least_scale:expr, $($input:ident: $type:ty),*; $($name:literal => $result:expr;)*) => {
         Cases {
             names: &[$($name),*],
             results: || {
@@ -42,7 +42,7 @@ macro_rules! cases {
 }
 
 const POINTWISE: Cases = cases! {
-    0.0, x: Expr1<f64>, y: Expr1<f64>, i: Expr1<i32>, j: Expr1<i32>;
+    f64::MIN_POSITIVE, x: Expr1<f64>, y: Expr1<f64>, i: Expr1<i32>, j: Expr1<i32>;
     "abs" => x.abs();  "acos" => x.acos();  "acosh" => x.acosh();  "asin" => x.asin();  "asinh" => x.asinh();
     "atan" => x.atan();  "atanh" => x.atanh();  "ceil" => x.ceil();  "cos" => x.cos();  "cosh" => x.cosh();
     "exp" => x.exp();  "expm1" => x.exp_m1();  "floor" => x.floor();  "isfinite" => x.is_finite();
