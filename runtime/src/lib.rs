@@ -14,6 +14,23 @@
 //!
 //! [`Jit::call`] enqueues the work and returns [`DeviceArray`]s, which later calls take as they are.
 //! [`Jit::explain`] shows the rewrites and the kernels.
+//!
+//! | for | see |
+//! | --- | --- |
+//! | arithmetic, shapes, reductions, indexing, linear algebra, convolution | the methods of [`Expr`], and [`einsum`] |
+//! | derivatives and batches | [`grad`], [`jvp`], [`jacobian`], [`custom_jvp`], [`vmap`] |
+//! | loops and branches on the device | [`while_loop`], [`fold`], [`iterate`], [`cond`], [`recurse`] |
+//! | scans, sorts and filters | [`Arrays`] |
+//! | random numbers | [`Key`] |
+//! | sparse matrices | [`Coo`], [`Csr`], [`conjugate_gradients`] |
+//! | structs of arrays | [`tree!`], [`OnDevice`], [`OnHost`] |
+//! | files, and the cargo features that add formats | [`io`] |
+//!
+//! # Stability
+//!
+//! The traits are bounds to write generic code with. Only [`tree!`] implements them for your types, and they may gain
+//! items in any release. So may the enums. Nothing that is hidden from this reference is stable, nor is the text of an
+//! error or an explanation. [`ndarray`] is the only other crate whose types appear here.
 
 #![deny(unsafe_code)]
 

@@ -74,3 +74,15 @@ fn the_exported_kernels_are_a_program_that_a_driver_builds() -> Result<()> {
     assert_eq!(device().jit(move || probe.launch(1, (), scalar(0))).call(())?.to_scalar()?, 7);
     Ok(())
 }
+
+#[test]
+fn the_readme_shows_the_loop_of_its_program() -> Result<()> {
+    let softplus = |x: Expr1<f32>| (1.0 + x.exp()).ln();
+    let f = Device::offline(Target::cpu()).jit(move |x: Expr1<f32>| (softplus(x), grad(x, |x| softplus(x).sum())));
+    let explanation = f.explain(Array1::zeros(1 << 20))?;
+    let [kernel] = explanation.kernels() else { panic!("{explanation}") };
+    let shown = include_str!("../../README.md").lines().skip_while(|&line| line != "```c").skip(1);
+    let shown: String = shown.take_while(|&line| line != "```").flat_map(|line| ["    ", line, "\n"]).collect();
+    assert!(!shown.is_empty() && kernel.source().contains(&shown), "copy the loop to README.md:\n{}", kernel.source());
+    Ok(())
+}
