@@ -54,4 +54,6 @@ fn large_kernels_stay_apart_and_a_launch_takes_only_so_many() {
     let arrays = |count: usize, len: usize| (0..count).map(|more| Array1::zeros(len + more)).collect::<Vec<_>>();
     assert_eq!(launches(negate, &arrays(3, 1 << 20)), 3);
     assert_eq!(launches(negate, &arrays(100, 1000)), 13);
+    let sums = |arrays: Vec<Expr1<f32>>| arrays.into_iter().map(|x| x.sum()).collect::<Vec<_>>();
+    assert_eq!(launches(sums, &arrays(8, 1000)), 2);
 }

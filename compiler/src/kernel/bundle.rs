@@ -14,10 +14,14 @@ use crate::{
 };
 
 impl Kernel {
+    /// Whether its work-items share any, and so have barriers.
+    pub fn has_local_memory(&self) -> bool {
+        self.variables.iter().any(|variable| matches!(variable.role, Role::Local(_)))
+    }
+
     /// Whether it can run in groups of this size. A work-item that shares nothing can be the only one that is awake.
     pub fn suits_groups_of(&self, size: usize) -> bool {
-        let is_local = |variable: &Variable| matches!(variable.role, Role::Local(_));
-        self.group_size == size || self.group_size == 1 && !self.variables.iter().any(is_local)
+        self.group_size == size || self.group_size == 1 && !self.has_local_memory()
     }
 
     /// One kernel that does the work of several, which suit the largest groups, and write nothing that another uses.
