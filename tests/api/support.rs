@@ -173,6 +173,8 @@ pub fn in_child_process(variables: &[(&str, &str)], body: impl FnOnce() -> arraz
         body().unwrap();
         std::process::exit(0);
     }
+    // While another test searches for drivers, the loader's variables are cut short. This waits for that search.
+    let _absent = Device::open("gpu:999");
     let test = thread::current().name().expect("a test's thread has its name").to_owned();
     let mut command = Command::new(env::current_exe().unwrap());
     command.args([&test, "--exact", "--include-ignored", "--nocapture"]).env_remove("ARRAZE_DEVICE").env(IS_CHILD, "1");
