@@ -80,6 +80,10 @@ fn apply(op: IndexOp, a: Span, b: Span) -> SmallVec<[Span; 2]> {
     smallvec![match op {
         IndexOp::Add => at_corners(i64::saturating_add),
         IndexOp::Sub => at_corners(i64::saturating_sub),
+        // Two neighbouring rows are far apart, and `x - x / n * n` is a remainder too.
+        IndexOp::Mul if a.1.abs_diff(a.0) == 1 && b.0 == b.1 => {
+            return [a.0, a.1].map(|x| x.saturating_mul(b.0)).map(|product| (product, product)).into();
+        }
         IndexOp::Mul => at_corners(i64::saturating_mul),
         IndexOp::Min => at_corners(i64::min),
         IndexOp::Max => at_corners(i64::max),
