@@ -57,7 +57,7 @@ fn run(options: &Options) -> Result {
     let streamed = gradient.call((&weights, &table))?.to_ndarray()?;
     let (time, stats) = (start.elapsed(), device.stats());
     bar.finish_and_clear();
-    println!("gradient {streamed:.4}");
+    println!("gradient of {features} weights, with the norm {:.6}", streamed.dot(&streamed).sqrt());
     println!(
         "file     {} MiB in {time:.1?}, or {:.1} GB/s",
         bytes as u64 / MIB,
