@@ -57,6 +57,12 @@ impl InPlace<'_> {
     }
 }
 
+/// An argument that may be streamed, and so stays on the host until a command needs all of it.
+pub struct Lent<'a> {
+    pub bytes: Bytes<'a>,
+    whole: Value,
+}
+
 /// A procedure that is running.
 pub struct Frame<'p> {
     pub procedure: &'p Procedure,
@@ -73,8 +79,7 @@ pub struct Call<'a> {
     pub executable: &'a Executable,
     pub status: Option<Arc<Status>>,
     pub in_place: Vec<InPlace<'a>>,
-    /// Arguments that may be streamed, and so stay on the host until a command needs them.
-    pub lent: Vec<Bytes<'a>>,
+    pub lent: Vec<Lent<'a>>,
     writings: Vec<Writing>,
     /// The size of the host's arrays that it keeps alive.
     host_bytes: usize,
@@ -101,13 +106,17 @@ impl<'a> Call<'a> {
 
     /// Takes an argument that may be too large for the device.
     pub fn borrow(&mut self, bytes: Bytes<'a>) -> Value {
-        self.lent.push(bytes);
+        self.lent.push(Lent { bytes, whole: Value::Vacant });
         Value::Lent(self.lent.len() - 1)
     }
 
-    /// The same array, where kernels can read it.
+    /// The same array, where kernels can read it. One that was lent is staged once, however many steps read it.
     pub fn within_reach(&mut self, array: &Value) -> Result<Value> {
-        if let Value::Lent(at) = array { self.stage(Input::Host(self.lent[*at].clone())) } else { Ok(array.clone()) }
+        let &Value::Lent(at) = array else { return Ok(array.clone()) };
+        if let Value::Vacant = self.lent[at].whole {
+            self.lent[at].whole = self.stage(Input::Host(self.lent[at].bytes.clone()))?;
+        }
+        Ok(self.lent[at].whole.clone())
     }
 
     /// The size of an array's memory.
@@ -115,7 +124,7 @@ impl<'a> Call<'a> {
         match array {
             Value::Pooled(buffer) => buffer.bytes,
             Value::InPlace(at) => self.in_place[*at].memory().bytes(),
-            Value::Lent(at) => self.lent[*at].as_slice().len(),
+            Value::Lent(at) => self.lent[*at].bytes.as_slice().len(),
             Value::Vacant | Value::Number(_) => 0,
         }
     }
@@ -329,7 +338,7 @@ impl<'a> Call<'a> {
     pub fn read<T: Native>(&self, array: &Value, len: usize) -> Result<Vec<T>> {
         match array {
             Value::Pooled(buffer) => self.engine.behind_work().read(&buffer.place(), len),
-            Value::Lent(at) => Source::Host(self.lent[*at].as_slice()).read(0, Vec::with_capacity(len), len),
+            Value::Lent(at) => Source::Host(self.lent[*at].bytes.as_slice()).read(0, Vec::with_capacity(len), len),
             Value::InPlace(at) => {
                 Source::Device(&self.engine.work, self.in_place[*at].memory()).read(0, Vec::with_capacity(len), len)
             }

@@ -115,6 +115,19 @@ fn a_result_stays_on_the_host_for_the_next_call_and_progress_is_told() -> Result
 }
 
 #[test]
+fn an_argument_that_fits_is_uploaded_once_for_all_the_steps_of_a_loop() -> Result<()> {
+    let (device, x, rows) = (fresh_device(), noise(1 << 20), noise((64, 1024)));
+    device.set_memory_budget(2 * MIB)?;
+    let f =
+        |x: Expr1<f32>, rows: Expr2<f32>| fold(rows, x.sum(), |total, row| (row + total).cumsum(Axis(0)).max().ln());
+    let last = device.jit(f).with_target(Target::gpu()).call((&x, &rows))?.to_ndarray()?;
+    assert_close(&last, &Device::host().jit(f).call((&x, &rows))?.to_ndarray()?, 1e-5, "the last total");
+    let stats = device.stats();
+    assert!(stats.launches > 64 && stats.uploaded_bytes == 4 * (x.len() + rows.len()) as u64, "{stats:?}");
+    Ok(())
+}
+
+#[test]
 fn a_fault_in_a_late_piece_spoils_the_result() -> Result<()> {
     let (device, mut at) = (fresh_device(), Array1::<i32>::zeros(1 << 20));
     device.set_memory_budget(2 * MIB)?;

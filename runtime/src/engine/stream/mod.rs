@@ -82,6 +82,12 @@ impl<'a> Call<'a> {
             }
         };
 
+        // What is staged after these serves this launch alone.
+        for (array, _) in
+            arrays.iter().zip(&cut.supplies).filter(|(_, supply)| !supply.is_windowed && !supply.is_in_place)
+        {
+            self.within_reach(array)?;
+        }
         let in_place = self.in_place.len();
         let feeds = arrays.iter().zip(&footprint.arrays).zip(&cut.supplies).map(|((array, reach), supply)| {
             Ok(match (supply.is_windowed, reach.is_written) {
@@ -150,7 +156,7 @@ impl<'a> Call<'a> {
     /// The bytes of an array that kernels only read. If it was on the device, it has spilled.
     fn move_to_host(&self, array: &Value) -> Result<Bytes<'a>> {
         let buffer = match array {
-            Value::Lent(at) => return Ok(self.lent[*at].clone()),
+            Value::Lent(at) => return Ok(self.lent[*at].bytes.clone()),
             Value::Pooled(buffer) => buffer,
             _ => return self.read::<u8>(array, self.bytes_of(array)).map(Bytes::from),
         };
