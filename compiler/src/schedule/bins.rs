@@ -46,7 +46,7 @@ pub fn choose(nest: &Nest, bins: &Bins, machine: &Machine) -> Schedule {
         // Several loads in flight hide the latency of memory.
         Method::Tables => match nest.terms.iter().len() {
             ..=16 => Layout::looped(down, 16),
-            ..=64 => Layout::looped(down, 8),
+            17..=64 => Layout::looped(down, 8),
             _ => Layout::looped(down, 2),
         },
         Method::Atomic => Layout::resident(down, copies),

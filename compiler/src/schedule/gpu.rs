@@ -102,7 +102,7 @@ fn across_points(nest: &Nest, machine: &Machine, survey: &Survey, axis: Axis) ->
         // Unrolling a short body puts several loads in flight. A long one is left to the driver.
         schedule[reduced].unroll = match survey.body(reduced) {
             ..=8 if !survey.is_small() => 8,
-            ..=32 if !survey.is_small() => 4,
+            9..=32 if !survey.is_small() => 4,
             _ => 1,
         };
         schedule[reduced].walk = if down == Some(reduced) { Walk::Apart } else { Walk::Whole };

@@ -33,9 +33,9 @@ impl Tiles {
     /// The tiles for tuples of so many bytes, if tiles suit the shape and fit the device.
     pub fn choose(Extents { len, columns, .. }: Extents, bytes: usize, machine: &Machine) -> Option<Tiles> {
         let fits = |&(size, share): &(usize, usize)| (share + 1) * size * bytes < machine.local_bytes.min(32 << 10);
-        let shapes =
+        let mut shapes =
             [&SHAPES[..], &WIDE_SHAPES].into_iter().find(|shapes| fits(&shapes[1]))?.iter().copied().filter(fits);
-        let (group_size, share) = shapes.clone().find(|(size, share)| len <= size * share).or(shapes.last())?;
+        let (group_size, share) = shapes.clone().find(|(size, share)| len <= size * share).or(shapes.next_back())?;
         let suits = machine.processor == Processor::Gpu && columns == 1 && len > SHORT_ROW;
         (suits && group_size <= machine.max_group_size).then_some(Tiles { group_size, share })
     }
