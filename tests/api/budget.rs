@@ -24,8 +24,10 @@ fn ramp(start: i32) -> Array1<i32> {
     (start..).take(LEN).collect()
 }
 
+type Step = Jit<fn(Expr1<i32>, Expr0<i32>) -> Expr1<i32>>;
+
 /// Enqueues 64 steps, and then checks every intermediate.
-fn chain(device: &Device, step: &Jit<fn(Expr1<i32>, Expr0<i32>) -> Expr1<i32>>, start: i32) -> Result<()> {
+fn chain(device: &Device, step: &Step, start: i32) -> Result<()> {
     let (mut data, mut copies) = (device.upload(ramp(start))?, Vec::new());
     for k in 1..=64 {
         data = step.call((data, k))?;

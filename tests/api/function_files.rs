@@ -74,7 +74,8 @@ fn a_loaded_function_keeps_its_level_its_bits_and_its_faults() -> Result<()> {
         let f = |x: Expr1<f32>, i: Expr0<i32>| (1.0 + x).ln() / 3.0 + grad(x, |x| (1.0 + x.exp()).ln().at(i));
         let f = Device::host().jit(f).with_rewriting(level);
         io::save_function(path, &f, (x, 0))?;
-        let loaded: Jit<fn(Expr1<f32>, Expr0<i32>) -> Expr1<f32>> = io::load_function(path, &Device::host())?;
+        type Saved = fn(Expr1<f32>, Expr0<i32>) -> Expr1<f32>;
+        let loaded: Jit<Saved> = io::load_function(path, &Device::host())?;
         assert_identical(&loaded.call((x, 1))?.to_ndarray()?, &f.call((x, 1))?.to_ndarray()?, format!("{level:?}"));
 
         // The loader's file of that name may be another, so the place is given but not quoted.

@@ -208,7 +208,8 @@ fn a_call_that_only_decides_a_branch_needs_no_tangent() -> Result<()> {
 #[test]
 fn what_a_recursion_cannot_do_is_an_error_that_says_so() {
     type Again<'a> = &'a dyn Fn(Expr0<f64>) -> Expr0<f64>;
-    let refused: [(&str, fn(Expr1<f64>) -> Expr0<f64>); 7] = [
+    type Summary = fn(Expr1<f64>) -> Expr0<f64>;
+    let refused: [(&str, Summary); 7] = [
         ("has no gradient", |x| grad(x.sum(), |rate| integral(rate, rate))),
         ("each argument of `recurse` must be a scalar", |x| recurse(x, |x, _| x.sum())),
         ("each result of `recurse` must be a scalar", |x| recurse(x.sum(), |y, _| x * y).sum()),

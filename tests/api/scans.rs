@@ -196,7 +196,8 @@ fn a_nan_stays_in_its_segment_in_a_gradient() -> Result<()> {
 #[test]
 fn mistakes_name_their_cause() {
     type Vector = Expr1<f32>;
-    let mistakes: [(fn(Vector) -> Vector, &str); 5] = [
+    type Mistake = fn(Vector) -> Vector;
+    let mistakes: [(Mistake, &str); 5] = [
         (|x| x.cumsum(Axis(1)), "axis"),
         (|x| (x, x.slice(s![1..])).scan(Axis(0), (0.0, 0.0), |a, _| a).0, "differ in shape"),
         (|x| x.scan(Axis(0), 0.0, |a, b| a + (b * x).sum()), "is not arithmetic on elements"),

@@ -31,6 +31,7 @@ fn an_index_out_of_range_quotes_its_line_and_leaves_the_device_usable() -> Resul
 type Spelling = fn(Expr1<i32>, Expr1<i32>) -> Expr1<i32>;
 
 #[test]
+#[allow(clippy::erasing_op, reason = "erasing the value must not erase its fault")]
 fn a_fault_is_raised_however_little_of_its_array_is_used() -> Result<()> {
     let spellings: [(&str, Spelling); 10] = [
         ("`at`", |x, i| x.at(i) * 0),

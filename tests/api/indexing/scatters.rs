@@ -138,7 +138,7 @@ fn long_sums_into_one_bin_are_accurate_and_repeat() -> Result<()> {
     let sums = |x: Expr1<f32>, bins: usize| {
         let (i, zeros) = (arange(x.len()), Expr1::zeros(bins));
         let tenths = x.full_like(0.1_f32);
-        [zeros.scatter_add(i % 3, x), zeros.scatter_add(i % 1, tenths), tenths.segment_sum(i / 600_000, bins)]
+        [zeros.scatter_add(i % 3, x), zeros.scatter_add(zeros_like(i), tenths), tenths.segment_sum(i / 600_000, bins)]
     };
     let x = Array1::from_shape_fn(1_000_000, |i| (i as f32).sin() * 10_f32.powi(i as i32 % 7));
     let exact = Array1::from_shape_fn(3, |bin| x.slice(s![bin..;3]).mapv(f64::from).sum());

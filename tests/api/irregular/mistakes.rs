@@ -10,8 +10,10 @@ fn error_of(device: &Device, f: fn(Expr1<f32>) -> Expr0<f32>) -> arraze::Error {
     called.and_then(|result| result.to_scalar()).unwrap_err()
 }
 
+type Summary = fn(Expr1<f32>) -> Expr0<f32>;
+
 #[track_caller]
-fn assert_each(kind: ErrorKind, cases: &[(fn(Expr1<f32>) -> Expr0<f32>, &str)]) {
+fn assert_each(kind: ErrorKind, cases: &[(Summary, &str)]) {
     for &(f, headline) in cases {
         let error = error_of(&Device::host(), f);
         let text = error.to_string();
