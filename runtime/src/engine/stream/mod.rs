@@ -120,6 +120,7 @@ impl<'a> Call<'a> {
         feeds: &mut [Feed<'a>],
     ) -> Result<()> {
         let (engine, mut flight, mut first) = (self.engine, None, 0);
+        let shared = self.in_place.len();
         while first < launch.groups {
             let groups = cut.piece_from(first)?;
             let (windows, mut written) = (cut.windows(groups.clone()), Vec::new());
@@ -148,6 +149,8 @@ impl<'a> Call<'a> {
             let progress = Progress::new(groups.end, launch.groups, footprint.site);
             land(engine, flight.replace(Flight { done: self.submit()?, progress }), feeds)?;
             collectors(feeds).zip(written).for_each(|(result, (window, buffer))| result.expect(window, buffer));
+            // A window in the host's memory may be a copy.
+            self.in_place.truncate(shared);
             first = groups.end;
         }
         land(engine, flight, feeds)
