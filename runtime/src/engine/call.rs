@@ -10,11 +10,14 @@ use arraze_compiler::{
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use super::{Engine, Executable, Input, buffer::Buffer, room::Pins, status::Status, user_kernel};
-use crate::{
-    layout::{Bytes, SMALL_BYTES},
-    opencl::{Event, Loan, Memory, Source, Writing},
+use super::{
+    Engine, Executable,
+    arguments::{InPlace, Lent},
+    buffer::Buffer,
+    status::Status,
+    user_kernel,
 };
+use crate::opencl::{Event, Memory, Source, Writing};
 
 /// A loop submits its work after so many commands, which bounds those in flight as it does for calls.
 const BATCH: usize = 32;
@@ -41,28 +44,6 @@ impl Value {
 
 pub type Values = SmallVec<[Value; 8]>;
 
-/// Memory of the host that kernels read where it is.
-pub enum InPlace<'a> {
-    Owned(Memory),
-    Borrowed(Loan<'a>),
-}
-
-impl InPlace<'_> {
-    /// Its buffer, for one more command.
-    fn memory(&self) -> &Memory {
-        match self {
-            InPlace::Owned(memory) => memory,
-            InPlace::Borrowed(loan) => loan.memory(),
-        }
-    }
-}
-
-/// An argument that may be streamed, and so stays on the host until a command needs all of it.
-pub struct Lent<'a> {
-    pub bytes: Bytes<'a>,
-    whole: Value,
-}
-
 /// A procedure that is running.
 pub struct Frame<'p> {
     pub procedure: &'p Procedure,
@@ -80,9 +61,9 @@ pub struct Call<'a> {
     pub status: Option<Arc<Status>>,
     pub in_place: Vec<InPlace<'a>>,
     pub lent: Vec<Lent<'a>>,
-    writings: Vec<Writing>,
+    pub writings: Vec<Writing>,
     /// The size of the host's arrays that it keeps alive.
-    host_bytes: usize,
+    pub host_bytes: usize,
     /// The end of the latest command, if that has an event.
     latest: Option<Event>,
     /// The commands since the last `submit`.
@@ -104,70 +85,10 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Takes an argument that may be too large for the device.
-    pub fn borrow(&mut self, bytes: Bytes<'a>) -> Value {
-        self.lent.push(Lent { bytes, whole: Value::Vacant });
-        Value::Lent(self.lent.len() - 1)
-    }
-
-    /// The same array, where kernels can read it. One that was lent is staged once, however many steps read it.
-    pub fn within_reach(&mut self, array: &Value) -> Result<Value> {
-        let &Value::Lent(at) = array else { return Ok(array.clone()) };
-        if let Value::Vacant = self.lent[at].whole {
-            self.lent[at].whole = self.stage(Input::Host(self.lent[at].bytes.clone()))?;
-        }
-        Ok(self.lent[at].whole.clone())
-    }
-
-    /// The size of an array's memory.
-    pub fn bytes_of(&self, array: &Value) -> usize {
-        match array {
-            Value::Pooled(buffer) => buffer.bytes,
-            Value::InPlace(at) => self.in_place[*at].memory().bytes(),
-            Value::Lent(at) => self.lent[*at].bytes.as_slice().len(),
-            Value::Vacant | Value::Number(_) => 0,
-        }
-    }
-
     /// For a profile, if one is being taken: the size of these buffers or of a piece's windows, each counted once.
     fn traffic(&self, frame: &Frame, ids: impl Iterator<Item = BufferId>) -> Option<usize> {
         let bytes = |id: &BufferId| frame.procedure.buffers[id.0].ty.bytes().min(self.bytes_of(&frame.buffers[id.0]));
         self.engine.work.is_recording().then(|| ids.collect::<FxHashSet<_>>().iter().map(bytes).sum())
-    }
-
-    /// Puts an argument where kernels can read it.
-    pub fn stage(&mut self, input: Input<'a>) -> Result<Value> {
-        let bytes = match input {
-            Input::Nothing => return Ok(Value::Vacant),
-            Input::Number(value) => return Ok(Value::Number(value)),
-            Input::Resident(array) => return Ok(Value::Pooled(array.buffer)),
-            Input::Host(bytes) => bytes,
-        };
-        let (engine, size) = (self.engine, bytes.as_slice().len());
-        if !self.executable.reads_in_place {
-            return match bytes {
-                // It is no delay to the kernel that reads it, and saves an event between two queues.
-                Bytes::Owned(owner) if size < SMALL_BYTES => {
-                    let buffer = Buffer::new(size);
-                    let write = |pins: &Pins, after: &_| engine.work.start_write(&pins[0], owner.clone(), after);
-                    self.writings.push(engine.command(&[&buffer], write)?);
-                    self.host_bytes += size;
-                    engine.counters.uploaded_bytes.add(size);
-                    Ok(Value::Pooled(buffer))
-                }
-                bytes => Ok(Value::Pooled(engine.upload(bytes)?.buffer)),
-            };
-        }
-        let memory = match bytes {
-            Bytes::Borrowed(bytes) => Loan::new(&engine.work, bytes).map(InPlace::Borrowed),
-            Bytes::Owned(owner) => {
-                self.host_bytes += size;
-                Memory::adopt(engine.adapter(), owner).map(InPlace::Owned)
-            }
-        };
-        self.in_place.push(memory.map_err(|cause| engine.refusal([size].into_iter(), cause))?);
-        engine.counters.uploaded_bytes.add(size);
-        Ok(Value::InPlace(self.in_place.len() - 1))
     }
 
     /// Enqueues a procedure. If it is `watched`, its last launch has an event, which saves a command to mark its end.

@@ -4,6 +4,7 @@
 //! upload for the last kernel that used its memory, and a download for its own array. Nothing waits for a download:
 //! that keeps its memory out of the pool instead.
 
+mod arguments;
 mod backlog;
 mod binaries;
 mod buffer;

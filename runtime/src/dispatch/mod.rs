@@ -1,5 +1,7 @@
 //! The path of a call, once its Rust types are gone: find or make the version for its arguments, and run that.
 
+mod versions;
+
 use std::sync::{Arc, Mutex, OnceLock};
 
 use arraze_compiler::{
@@ -11,17 +13,17 @@ use arraze_compiler::{
     split::split,
     staged::Layout,
     target::{Machine, Rewriting},
-    trace::{Sizing, Traced},
+    trace::Traced,
     transform::with_blame,
     tree::{Flat, Leaf, Structure},
 };
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
+use self::versions::{Key, Run, Version, Versions, needed_capacities};
 use crate::{
     Device, Explanation,
     array::Stored,
-    cache::Cache,
     cluster::hadoop::{Driver, Submitted},
     device::{Backend, offline},
     engine::{Engine, Executable, Input, Settings},
@@ -29,9 +31,6 @@ use crate::{
     layout, lock,
     sizing::{self, Results},
 };
-
-/// How many versions of one function are kept.
-const MAX_VERSIONS: usize = 256;
 
 /// Runs the user's function for arguments of this structure and these types, with these capacities.
 pub type Tracer<'a> = dyn Fn(&Structure, &[ArrayType], &[usize]) -> Result<Traced> + 'a;
@@ -53,68 +52,6 @@ pub struct Dispatcher {
     first_literals: OnceLock<FxHashSet<Scalar>>,
     /// What the latest call needed, and so the guess for the next.
     capacities: Mutex<Vec<usize>>,
-}
-
-/// All that a version depends on.
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Key {
-    structure: Structure,
-    types: SmallVec<[ArrayType; 6]>,
-    /// Empty for the interpreter, which is given row-major arrays.
-    passing: SmallVec<[Passing; 6]>,
-    /// Empty but for a group or a cluster.
-    layouts: Vec<Layout>,
-    /// That of an OpenCL device, which decides whether kernels may have to run in pieces.
-    budget: usize,
-    capacities: Vec<usize>,
-    /// If set, the version computes only the result of this number.
-    only: Option<usize>,
-}
-
-impl Key {
-    fn new(structure: Structure, leaves: &[Leaf]) -> Key {
-        let types = leaves.iter().map(Leaf::ty).collect();
-        Key {
-            structure,
-            types,
-            passing: SmallVec::new(),
-            layouts: Vec::new(),
-            budget: 0,
-            capacities: Vec::new(),
-            only: None,
-        }
-    }
-}
-
-/// A function, compiled for one key.
-struct Version<Code> {
-    code: Code,
-    /// The structure of the tree that it returns.
-    structure: Structure,
-    sizing: Sizing,
-}
-
-struct Versions<Code>(Mutex<Cache<Key, Arc<Version<Code>>>>);
-
-type Compile<'a, Code> = &'a dyn Fn(&Key, &Graph) -> Result<Code>;
-
-impl<Code> Versions<Code> {
-    fn new() -> Self {
-        Versions(Mutex::new(Cache::new(MAX_VERSIONS)))
-    }
-
-    /// No lock is held while the user's function runs, since it may call this one. Threads that race each compile.
-    fn get(&self, key: &Key, trace: &Tracer, compile: Compile<Code>) -> Result<Arc<Version<Code>>> {
-        if let Some(known) = lock(&self.0).get(key) {
-            return Ok(known);
-        }
-        let Traced { mut graph, result, sizing } = trace(&key.structure, &key.types, &key.capacities)?;
-        if let Some(only) = key.only {
-            graph.set_results(graph.results().iter().copied().skip(only).take(1).collect());
-        }
-        let version = Arc::new(Version { code: compile(key, &graph)?, structure: result, sizing });
-        Ok(lock(&self.0).get_or_insert(key.clone(), version))
-    }
 }
 
 impl Dispatcher {
@@ -307,39 +244,6 @@ impl Dispatcher {
             Ok((results, version))
         })
     }
-}
-
-/// Finds or makes the version for a key, and runs it on the arguments of one call.
-type Run<'a, Code> = &'a mut dyn FnMut(&Key) -> Result<(Results, Arc<Version<Code>>)>;
-
-/// The capacities to try next, if those that gave `results` were wrong.
-fn needed_capacities<Code>(
-    key: &Key,
-    results: &Results,
-    sizing: &Sizing,
-    is_wrong: impl Fn(usize, usize) -> bool,
-    run: Run<Code>,
-) -> Result<Option<Vec<usize>>> {
-    let is_fault = |error: &Error| error.kind() == ErrorKind::Fault;
-    let (mut needed, mut is_spoiled) = (sizing.capacities.clone(), false);
-    for (demand, result) in sizing::demands(sizing).enumerate() {
-        let mut capacity = sizing::capacity(&results[result]);
-        if capacity.as_ref().is_err_and(is_fault) {
-            // The fault may come of too small a capacity. One in this demand alone cannot, as those before it are right.
-            is_spoiled = true;
-            capacity = sizing::capacity(&run(&Key { only: Some(result), ..key.clone() })?.0[0]);
-        }
-        match capacity {
-            Ok(capacity) if is_wrong(capacity, needed[demand]) => needed[demand] = capacity,
-            Ok(_) => continue,
-            Err(error) if is_fault(&error) => break,
-            Err(error) => return Err(error),
-        }
-        if is_spoiled {
-            break;
-        }
-    }
-    Ok((needed != sizing.capacities).then_some(needed))
 }
 
 fn literals(graph: &Graph) -> FxHashSet<Scalar> {
