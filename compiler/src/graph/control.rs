@@ -167,10 +167,12 @@ impl Builder<'_> {
     /// As [`Builder::inline`] if the scalar `live` is true. If not, the results mean nothing, but come soon and unfaulted.
     pub fn inline_if(&mut self, function: &Graph, arguments: &[Id], live: Id) -> Vec<Id> {
         let mut copies: Vec<Vec<Id>> = Vec::with_capacity(function.nodes.len());
-        for node in &function.nodes {
+        for (node, uses) in function.nodes.iter().zip(function.use_counts()) {
             let b = &mut self.graph.at(node.site);
             let operands = || -> Vec<Id> { node.operands.iter().map(|id| copies[id.index()][0]).collect() };
             copies.push(match &node.op {
+                // Dead nodes may be what a branch was cut from. A copy would take the place of the branch's own.
+                _ if uses == 0 => Vec::new(),
                 &Op::Parameter(number) => vec![arguments[number]],
                 &Op::Output(number, _) if matches!(function[node.operands[0]].op, Op::Region(_)) => {
                     vec![copies[node.operands[0].index()][number]]

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     graph::{Builder, Id, Op, Pointwise, Range, Scalar, Shape, View},
-    trace::{Element, Expr, Expr1, Input, Integer, Mistake, Number, Tracer, Value},
+    trace::{Element, Expr, Expr1, Input, Integer, Length, Mistake, Number, Tracer, Value},
 };
 
 impl<T: Element, D: Dimension> Expr<T, D> {
@@ -63,6 +63,8 @@ impl<T: Element, D: RemoveAxis> Expr<T, D> {
             let shape = replaced(t, &x, axis, &indices.shape)?;
             let b = &mut t.builder();
             let found = or_zeros(b, &x, &[], &shape, |b| b.take(x.id, axis, indices.id));
+            let found = with_other_lengths(t, found, &x, axis);
+            let b = &mut t.builder();
             let is_inside = x.length(axis).contains(b, indices.id);
             let choice = [b.broadcast(is_inside, &shape, &[axis]), found, b.full(&shape, Scalar::new(fill))];
             Ok(b.apply(Pointwise::Select, &choice))
@@ -126,7 +128,20 @@ pub(super) fn take(t: &mut Tracer, x: &Input, axis: usize, indices: Id) -> Resul
     let shape = replaced(t, x, axis, &own)?;
     let b = &mut t.builder();
     let spread = b.broadcast(indices, &shape, &(axis..axis + own.len()).collect::<Vec<_>>());
-    Ok(or_zeros(b, x, &[spread], &shape, |b| b.take(x.id, axis, indices)))
+    let found = or_zeros(b, x, &[spread], &shape, |b| b.take(x.id, axis, indices));
+    Ok(with_other_lengths(t, found, x, axis))
+}
+
+/// What was gathered along an axis of `x`, padded as its other axes are. The zeros of [`or_zeros`] know nothing of them.
+fn with_other_lengths(t: &mut Tracer, found: Id, x: &Input, axis: usize) -> Id {
+    if !x.shape.contains(&0) {
+        return found;
+    }
+    let mut lengths = x.lengths();
+    let own = t.builder().ty(found).rank() + 1 - x.rank();
+    lengths.remove(axis);
+    lengths.insert_many(axis, vec![Length::fixed(0); own]);
+    t.with_lengths(found, &lengths)
 }
 
 /// The shape of `x` with `extents` in place of an axis.
@@ -169,7 +184,8 @@ fn take_along_axis(t: &mut Tracer, x: Value, axis: Axis, indices: Value) -> Resu
     let indices = checked(t, &x, axis, indices.id);
     let b = &mut t.builder();
     let (source, indices) = (stretch(b, x.id, &lanes), stretch(b, indices, &shape));
-    Ok(or_zeros(b, &x, &[indices], &shape, |b| b.take_along(source, axis, indices)))
+    let found = or_zeros(b, &x, &[indices], &shape, |b| b.take_along(source, axis, indices));
+    Ok(with_other_lengths(t, found, &x, axis))
 }
 
 /// Copies of an axis of `len`, laid end to end and cut into rows of `len + 1`, are each shifted by one more.

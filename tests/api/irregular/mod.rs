@@ -176,6 +176,24 @@ fn padding_raises_no_fault_and_runs_no_loop() -> Result<()> {
 }
 
 #[test]
+fn a_branch_that_is_not_taken_raises_no_fault_under_nested_maps_of_filtered_rows() {
+    let f = |x: Expr1<i32>, i: Expr0<i32>| {
+        let kept = x.filter(x.gt(0));
+        kept.mapv(|a| kept.mapv(|b| a * b + cond(i.lt(3), || x.at(i), || i)).sum())
+    };
+    assert_eq!(on_host(f, (array![1, -1, 2], 7)), array![17, 20]);
+}
+
+#[test]
+fn a_gather_from_an_empty_array_keeps_the_lengths_of_its_other_axes() {
+    let f = |x: Expr1<i32>, i: Expr1<i32>| {
+        let none = x.filter(x.gt(0)).insert_axis(Axis(0)).slice(s![..0, ..]);
+        (none.take_or(Axis(0), i, 5), none.take_along_axis(Axis(0), i.slice(s![..0]).insert_axis(Axis(1))))
+    };
+    assert_eq!(on_host(f, (array![1, -1, 2], array![0])), (array![[5, 5]], Array2::zeros((0, 2))));
+}
+
+#[test]
 fn the_graph_of_a_filtered_mean_has_only_ordinary_nodes() -> Result<()> {
     let mean = Device::offline(Target::gpu()).jit(|x: Expr1<f32>| x.filter(x.gt(0.0)).mean());
     let text = mean.explain(Array1::zeros(1000))?.to_string();
