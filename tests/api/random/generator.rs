@@ -74,6 +74,8 @@ pub struct Generator {
     pub rules: Rules,
     /// Whether a few of the elements of its inputs are NaN, infinite, zero or huge.
     pub has_special_values: bool,
+    /// Whether any step may make one. A closure can capture it, whatever its own rules are.
+    has_computed_lengths: bool,
     pub program: Program,
     block: Block,
     depth: usize,
@@ -100,8 +102,9 @@ impl Generator {
     fn new(seed: u64, max_elements: usize) -> Generator {
         let mut random = Rng::with_seed(seed);
         // With few families to a program, their members meet each other more often.
-        let families = Family::ALL.into_iter().filter(|&family| family == Family::Pointwise || random.bool()).collect();
+        let families = Vec::from_iter(Family::ALL.into_iter().filter(|&one| one == Family::Pointwise || random.bool()));
         Generator {
+            has_computed_lengths: families.contains(&Family::Irregular),
             rules: Rules { families, max_elements, visible: Vec::new(), derivatives: 0, needs_forward_mode: false },
             has_special_values: random.u8(..4) == 0,
             random,
@@ -120,7 +123,7 @@ impl Generator {
         }
         let (lines, block, visible) = (self.values.len(), self.block.clone(), self.rules.visible.len());
         self.step();
-        if !self.rules.families.contains(&Family::Irregular) {
+        if !self.has_computed_lengths {
             return;
         }
         self.program.main = self.main();
@@ -220,7 +223,7 @@ impl Generator {
         let line = Line { inner_results, ..self.line(Source::Applied(Arc::new(function)), text, operands) };
         let traced = self.evaluate(&line);
         let all = self.push(line, traced.clone());
-        let is_irregular = self.rules.families.contains(&Family::Irregular);
+        let is_irregular = self.has_computed_lengths;
         let take = |(number, traced): (usize, Untyped)| {
             let source = Source::Applied(Arc::new(move |_, all| vec![all[number]]));
             let line = Line { operands: vec![all], ..self.line(source, format!("result {number}"), &[]) };

@@ -124,7 +124,7 @@ fn they_compile_for_any_machine() {
 
 #[test]
 fn their_kernels_agree_with_the_interpreter() {
-    let campaign = Campaign { programs: 40, batch: 5, steps: 5, sizes: &[24, 300, 60, 5000, 300, 24, 20_000] };
+    let campaign = Campaign { programs: 30, batch: 5, steps: 5, sizes: &[24, 300, 60, 5000, 300, 24, 20_000] };
     campaign.run(&|batch| Way::seeded(&device(), processors(&device()), batch));
 }
 

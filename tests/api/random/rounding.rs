@@ -16,15 +16,21 @@ pub struct Rounder {
     is_exact: bool,
     /// Whether all the elements of a node err alike, as equal elements do. Otherwise each errs in its own way.
     is_biased: bool,
-    /// Whether what is about to overflow becomes anything at all, since a rewrite may remove an overflow or move it.
-    scrambles_overflow: bool,
+    /// What a value that is about to overflow may become, since a rewrite may remove an overflow or move it.
+    overflows: &'static [f64],
 }
 
 impl Rounder {
     /// The way of rounding that has this number.
     pub fn new(number: u64, is_exact: bool) -> Rounder {
-        let (is_biased, scrambles_overflow) = (number % 3 == 2, !is_exact && number % 2 == 1);
-        Rounder { random: Rng::with_seed(number), is_exact, is_biased, scrambles_overflow }
+        let overflows: &[f64] = match number % 8 {
+            _ if is_exact => &[],
+            1 | 3 | 5 => &[f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 0.0, 1.0, -3.0],
+            // Where many in a row have all vanished.
+            7 => &[0.5, 3.0, 7.0],
+            _ => &[],
+        };
+        Rounder { random: Rng::with_seed(number), is_exact, is_biased: number % 3 == 2, overflows }
     }
 
     pub fn copy(&mut self, graph: &Graph) -> Graph {
@@ -58,7 +64,7 @@ impl Rounder {
         let result = self.round(b, result, ulps);
         // The exponential of infinity is an overflow too.
         let causes = if matches!(op, Exp | Exp2 | ExpM1 | Sinh | Cosh) { &[] } else { operands };
-        if self.scrambles_overflow { self.scramble_overflow(b, result, causes) } else { result }
+        if self.overflows.is_empty() { result } else { self.scramble_overflow(b, result, causes) }
     }
 
     fn joining(&mut self, b: &mut Builder, op: &Op, operands: &[Id]) -> Id {
@@ -81,6 +87,13 @@ impl Rounder {
         let terms: Vec<_> = operands.iter().map(|&x| self.round(b, x, SUM_ULPS)).collect();
         let result = b.add(op.clone(), &terms);
         let result = self.round(b, result, SUM_ULPS);
+        if matches!(op, Op::Contract(_)) && !self.overflows.is_empty() {
+            // In another order of a chain of products, infinities meet other terms.
+            let sides = [b.apply(Pointwise::Abs, &[result]), b.full_like(result, f64::INFINITY)];
+            let other = b.full_like(result, [f64::NAN, f64::INFINITY][self.random.usize(..2)]);
+            let choice = [b.apply(Pointwise::Lt, &sides), result, other];
+            return b.apply(Pointwise::Select, &choice);
+        }
         if reducer != Reducer::LogSumExp {
             return result;
         }
@@ -102,7 +115,10 @@ impl Rounder {
             [self.noise(b, x), b.full_like(x, ulps * epsilon), b.full_like(x, 1.0), b.full_like(x, tiny)];
         let factor = b.apply(Pointwise::Fma, &[noise, relative, one]);
         let scaled = b.apply(Pointwise::Mul, &[x, factor]);
-        b.apply(Pointwise::Fma, &[noise, tiny, scaled])
+        // Where overflows vanish so do underflows, as that of a softmax does under a logarithm.
+        let vanishes = self.overflows.first().is_some_and(|value| value.is_finite());
+        let lost = if vanishes { b.apply(Pointwise::Copysign, &[noise, x]) } else { noise };
+        b.apply(Pointwise::Fma, &[lost, tiny, scaled])
     }
 
     /// Anything at all where `result` is huge though `operands` are finite.
@@ -117,7 +133,7 @@ impl Rounder {
         let sides = [b.full_like(result, huge), b.apply(Pointwise::Abs, &[result])];
         let is_huge = b.apply(Pointwise::Lt, &sides);
         let overflows = finite.into_iter().fold(is_huge, |all, one| b.apply(Pointwise::And, &[all, one]));
-        let anything = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 0.0, 1.0, -3.0][self.random.usize(..6)];
+        let anything = self.overflows[self.random.usize(..self.overflows.len())];
         let choice = [overflows, b.full_like(result, anything), result];
         b.apply(Pointwise::Select, &choice)
     }
