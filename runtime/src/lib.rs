@@ -45,6 +45,9 @@ mod dispatch;
 mod download;
 mod engine;
 mod explain;
+#[cfg(fuzzing)]
+#[allow(missing_docs, reason = "only the fuzzer sees it")]
+pub mod fuzzing;
 mod group;
 pub mod io;
 mod jit;

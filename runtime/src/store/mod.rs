@@ -81,7 +81,7 @@ impl Store {
     }
 
     /// Releases with different formats do not fight over a name.
-    fn path(&self, key: &str) -> PathBuf {
+    pub fn path(&self, key: &str) -> PathBuf {
         self.folder.join(format!("{VERSION}-{:08x}-{:x}{EXTENSION}", crc32fast::hash(key.as_bytes()), key.len()))
     }
 

@@ -5,7 +5,7 @@
 
 pub mod command;
 mod function;
-mod job;
+pub mod job;
 mod submit;
 mod worker;
 
