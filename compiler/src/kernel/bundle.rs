@@ -42,6 +42,10 @@ impl Kernel {
             }
             let vars = member.variables.iter().map(|variable| bundle.adopt(variable, letter)).collect();
             earlier = Relocation { vars, first }.block(&member.body);
+            if member.has_local_memory() {
+                // After the last barrier of a branch, PoCL 3 may send every work-item the way that the first one goes.
+                earlier.push(Statement::Barrier);
+            }
             if member.group_size < group_size {
                 let (item, zero) = (Expr::new(DType::I32, ExprKind::LocalId), Expr::integer(DType::I32, 0));
                 earlier = vec![Statement::If(Expr::apply(Pointwise::Eq, &[&item, &zero]), earlier)];
