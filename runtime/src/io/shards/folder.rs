@@ -43,6 +43,7 @@ impl Folder {
         if self.is_remote() {
             command::fs_output(&["-D", "fs.permissions.umask-mode=077", "-mkdir", "-p", &path])?;
         } else {
+            #[cfg_attr(not(unix), allow(unused_mut, reason = "only Unix has modes"))]
             let mut builder = fs::DirBuilder::new();
             #[cfg(unix)]
             std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
