@@ -3,6 +3,8 @@
 //! A linear function is its own derivative, so a linear rule is applied by differentiating it at zero. That way it gains
 //! symbolic zeros and the guard against untaken branches, and whatever it is written with, it can be transposed.
 
+use rustc_hash::FxHashMap;
+
 use super::{
     algebra::{Flow, instantiate},
     has_regions,
@@ -109,28 +111,50 @@ enum Degree {
     Linear,
 }
 
-/// The first place where `rule` is not linear in its arguments from `first` on. Regions within it are trusted.
+/// The first place where `rule` is not linear in its arguments from `first` on.
 fn nonlinearity(rule: &Body, first: usize) -> Option<Site> {
-    let graph: &Graph = rule;
-    let mut degrees: Vec<Degree> = Vec::new();
-    for (_, node) in graph.nodes() {
-        let operands: Vec<Degree> = node.operands.iter().map(|id| degrees[id.index()]).collect();
+    let of_parameter = |number| if (first..rule.arity()).contains(&number) { Degree::Linear } else { Degree::Constant };
+    match degrees(rule, &of_parameter) {
+        Ok(results) => {
+            results.iter().position(|&degree| degree == Degree::Constant).map(|k| rule[rule.results()[k]].site)
+        }
+        Err(site) => Some(site),
+    }
+}
+
+/// The degrees of the results of `graph`, or where it is not linear.
+///
+/// A branch is looked into, since a result may be zero or constant on both sides. Beyond that, regions are trusted.
+fn degrees(graph: &Graph, of_parameter: &dyn Fn(usize) -> Degree) -> Result<Vec<Degree>, Site> {
+    let (mut found, mut branches) = (Vec::<Degree>::new(), FxHashMap::default());
+    for (id, node) in graph.nodes() {
+        let operands: Vec<Degree> = node.operands.iter().map(|id| found[id.index()]).collect();
+        if let Op::Region(Region { kind: RegionKind::Cond(otherwise), body }) = &node.op
+            && let [Ok(then), Ok(otherwise)] = [body, otherwise].map(|side| degrees(side, &|number| operands[number]))
+        {
+            branches.insert(id, [then, otherwise]);
+        }
         let degree = match node.op {
-            Op::Parameter(number) if (first..rule.arity()).contains(&number) => Some(Degree::Linear),
+            Op::Parameter(number) => Some(of_parameter(number)),
+            Op::Output(number, _) => branches
+                .get(&node.operands[0])
+                .and_then(|sides| sum(&sides.each_ref().map(|side| side[number])))
+                .or_else(|| degree(&node.op, &operands)),
             // The guard of a masked contraction, from a derivative within the rule. It changes no finite result.
             Op::Pointwise(Pointwise::Ne) if node.site.is_derivative() => Some(Degree::Constant),
             _ => degree(&node.op, &operands),
         };
-        let Some(degree) = degree else { return Some(node.site) };
-        degrees.push(degree);
+        found.push(degree.ok_or(node.site)?);
     }
-    graph.results().iter().find(|id| degrees[id.index()] == Degree::Constant).map(|&id| graph[id].site)
+    Ok(graph.results().iter().map(|id| found[id.index()]).collect())
+}
+
+fn sum(terms: &[Degree]) -> Option<Degree> {
+    terms.iter().copied().max().filter(|&most| most != Degree::Linear || !terms.contains(&Degree::Constant))
 }
 
 fn degree(op: &Op, operands: &[Degree]) -> Option<Degree> {
     use {Degree::*, Pointwise::*};
-    let sum =
-        |terms: &[Degree]| terms.iter().copied().max().filter(|&most| most != Linear || !terms.contains(&Constant));
     let product = |a: Degree, b: Degree| match a.min(b) {
         Zero => Some(Zero),
         Constant => Some(a.max(b)),

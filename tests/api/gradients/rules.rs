@@ -54,6 +54,18 @@ fn a_rule_may_scan_its_tangent() -> arraze::Result<()> {
 }
 
 #[test]
+fn a_rule_may_branch_to_a_tangent_of_zero() -> arraze::Result<()> {
+    let f = Device::host().jit(|x: Expr0<f64>| {
+        let rule = |x: Expr0<f64>, _, dx: Expr0<f64>| {
+            let (zero, slope, same) = cond(x.gt(0.0), || (scalar(0.0), x.cos(), dx), || (scalar(0.0), (-x).cos(), dx));
+            zero + slope * same
+        };
+        custom_jvp(x, |x| x.sin(), rule)
+    });
+    f.check_gradients(0.5, 2)
+}
+
+#[test]
 fn an_argument_that_is_constant_adds_nothing_even_if_its_slope_is_infinite() {
     let f = |x| custom_jvp((x, scalar(0.0)), |(a, b)| a + b.sqrt(), |(_, b), _, (da, db)| da + db / (2.0 * b.sqrt()));
     assert_eq!(at(3.0, move |x| jvp(x, scalar(1.0), f).1), 1.0);
