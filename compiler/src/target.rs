@@ -1,5 +1,8 @@
 //! What the compiler knows of a device, and how freely it may rewrite.
 
+/// Barriers in branches are slow for some drivers to build: eight such kernels take PoCL over twice as long as apart.
+pub const MAX_BUNDLED_BARRIERS: usize = 4;
+
 /// What a compiler needs to know of a device, as plain data.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Target(Machine);
@@ -20,6 +23,7 @@ impl Target {
             local_bytes: 32 << 10,
             max_argument_bytes: 1024,
             has_f64: true,
+            max_bundled_barriers: MAX_BUNDLED_BARRIERS,
         })
     }
 }
@@ -41,6 +45,8 @@ pub struct Machine {
     pub max_argument_bytes: usize,
     /// Whether it computes in `f64`.
     pub has_f64: bool,
+    /// How many kernels with barriers may share a launch, each in a branch.
+    pub max_bundled_barriers: usize,
 }
 
 impl Machine {

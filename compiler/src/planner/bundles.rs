@@ -15,8 +15,6 @@ use crate::{
 /// How many launches a kernel may move ahead of.
 const REACH: usize = 8;
 const MAX_MEMBERS: usize = 8;
-/// Barriers in branches are slow for some drivers to build: eight such members take PoCL over twice as long as apart.
-const MAX_WITH_BARRIERS: usize = 4;
 /// A small kernel has at most so many work-groups for each compute unit, so its neighbours cost it no occupancy.
 const GROUPS_PER_UNIT: usize = 2;
 /// The most bytes in a small kernel's arrays. Those of a whole bundle must be on the device at once.
@@ -90,7 +88,7 @@ fn can_share(members: &[Kernel], newcomer: &Kernel, buffers: &[Buffer], machine:
     }
     members.len() < MAX_MEMBERS
         && all().all(|kernel| kernel.suits_groups_of(group_size) && is_small(kernel, buffers, machine))
-        && all().filter(|kernel| kernel.has_local_memory()).count() <= MAX_WITH_BARRIERS
+        && all().filter(|kernel| kernel.has_local_memory()).count() <= machine.max_bundled_barriers
         && values <= MAX_VARIABLES
         // The rest are for literals that come to vary, and for the starts of rows.
         && parameters <= machine.max_argument_bytes.min(2040) / 8 * 3 / 4

@@ -120,6 +120,7 @@ impl Adapter {
             max_group_size: device.max_work_group_size()?.min(first_axis),
             local_bytes: size(device.local_mem_size()?),
             max_argument_bytes: device.max_parameter_size()?,
+            max_bundled_barriers: arraze_compiler::target::MAX_BUNDLED_BARRIERS,
             has_f64: device.double_fp_config().is_ok_and(|features| features != 0),
         };
         Ok(Some(Adapter {

@@ -118,7 +118,7 @@ fn splitting_keeps_their_meaning() {
 #[test]
 fn they_compile_for_any_machine() {
     let campaign = Campaign { programs: 60, batch: 1, steps: 8, sizes: &[24, 300, 5000, 40_000] };
-    let offline = Device::offline(Target::cpu());
+    let offline = Device::offline(Target::gpu());
     campaign.run(&|batch| Way { runs: false, ..Way::seeded(&offline, &[Cpu, Gpu], batch) });
 }
 
