@@ -25,9 +25,9 @@ impl Rounder {
     pub fn new(number: u64, is_exact: bool) -> Rounder {
         let overflows: &[f64] = match number % 8 {
             _ if is_exact => &[],
-            1 | 3 | 5 => &[f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 0.0, 1.0, -3.0],
+            1 | 3 | 5 => &[f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 0.0, 1.0, -3.0, 1e17],
             // Where many in a row have all vanished.
-            7 => &[0.5, 3.0, 7.0],
+            7 => &[0.5, 7.0, 1e17],
             _ => &[],
         };
         Rounder { random: Rng::with_seed(number), is_exact, is_biased: number % 3 == 2, overflows }
