@@ -109,7 +109,10 @@ impl<T: Element, D: Dimension> Operand<T> for Expr<T, D> {
 pub type Max<D, E> = <D as DimMax<E>>::Output;
 
 /// The bound for code of any rank. Under `D: Dimension` alone, `x * dt` compiles but `dt * x` does not.
-pub trait Rank: Dimension + Origin<Zero = Ix0, Zero: DimMax<Self, Output = Self> + DimMax<Ix0, Output = Ix0>> {}
+pub trait Rank:
+    Dimension + Origin<Zero = Ix0> + Origin<Zero: DimMax<Self, Output = Self> + DimMax<Ix0, Output = Ix0>>
+{
+}
 
 impl<D: Dimension> Rank for D where Ix0: DimMax<D, Output = D> {}
 
