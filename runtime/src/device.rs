@@ -258,7 +258,8 @@ impl Device {
 
     /// The schedules of `target`, within the limits of this device.
     pub(crate) fn fit(&self, target: Target) -> Machine {
-        let (wanted, limits) = (Machine::from(target), &self.0.machine);
+        let (mut wanted, limits) = (Machine::from(target), &self.0.machine);
+        wanted.max_bundled_barriers = wanted.max_bundled_barriers.min(limits.max_bundled_barriers);
         if self.engine().is_none() {
             return wanted;
         }

@@ -147,7 +147,8 @@ impl Adapter {
     /// What the compiler is told when it is opened as a `kind`.
     pub fn machine(&self, kind: DeviceKind) -> Machine {
         match kind {
-            DeviceKind::Cpu => self.limits.clone(),
+            // PoCL miscompiles a few kernels that have barriers in several branches.
+            DeviceKind::Cpu => Machine { max_bundled_barriers: 0, ..self.limits.clone() },
             _ => Machine { processor: Processor::Gpu, vector_lanes: 1, ..self.limits.clone() },
         }
     }

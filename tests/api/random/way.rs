@@ -43,7 +43,7 @@ impl Way {
     pub fn seeded(device: &Device, processors: &[Processor], seed: u64) -> Way {
         let mut random = Rng::with_seed(!seed);
         let mut choose = |options: &[usize]| options[random.usize(..options.len())];
-        let mut machine = match processors[choose(&[0, 1]) % processors.len()] {
+        let machine = match processors[choose(&[0, 1]) % processors.len()] {
             Processor::Cpu => Machine {
                 compute_units: choose(&[1, 2, 8, 64]),
                 vector_lanes: choose(&[4, 8, 8, 16]),
@@ -55,10 +55,6 @@ impl Way {
                 ..Target::gpu().into()
             },
         };
-        // PoCL miscompiles a few kernels that have barriers in several branches. Oclgrind and GPUs are given those.
-        if device.kind() == DeviceKind::Cpu {
-            machine.max_bundled_barriers = 0;
-        }
         Way { device: device.clone(), machine, level: LEVELS[choose(&[0, 1, 1, 2])], runs: true }
     }
 

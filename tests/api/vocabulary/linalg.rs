@@ -185,11 +185,11 @@ fn a_batch_of_small_systems_is_one_kernel_that_stores_nothing_else() -> Result<(
 
 /// The panels share their kernels. Only joining the factors, and a new class of sizes, add any.
 #[test]
-fn four_times_the_panels_take_less_than_twice_the_kernels() -> Result<()> {
-    let solve = Device::offline(Target::gpu()).jit(|a: Expr2<f32>, b: Expr1<f32>| a.solve(b));
-    let kernels =
-        |order| solve.explain((Array2::zeros((order, order)), Array1::zeros(order))).map(|e| e.kernels().len());
-    let (few, many) = (kernels(512)?, kernels(2048)?);
-    assert!(many < 2 * few, "{few} and {many} kernels");
+fn the_kernels_do_not_multiply_with_the_panels() -> Result<()> {
+    let f = Device::offline(Target::gpu()).jit(|a: Expr2<f32>, b: Expr1<f32>| (a.solve(b), a.cholesky()));
+    let kernels = |order| f.explain((Array2::zeros((order, order)), Array1::zeros(order))).map(|e| e.kernels().len());
+    // Below these orders, bundles hide a part of the kernels from the count.
+    let (few, many) = (kernels(1024)?, kernels(2048)?);
+    assert!(many <= few + few / 4, "{few} and {many} kernels");
     Ok(())
 }
