@@ -42,7 +42,10 @@ impl Vectors {
             let base = w.define("base", &task / &chunks_a_row * &len);
             let start = w.define("start", &base + &chunk * self.chunk() as i64);
             let end = w.define("end", (&start + self.chunk() as i64).index(Min, base + len));
-            self.scan_chunk(w, [start, end], &chunk, &task);
+            match !w.writes_prefixes && w.is_sum() {
+                true => self.sum_chunk(w, [start, end], &task),
+                false => self.scan_chunk(w, [start, end], &chunk, &task),
+            }
         });
         w.finish((rows * chunks).div_ceil(batch), 1)
     }
@@ -54,9 +57,7 @@ impl Vectors {
         let any = spread(w.element(&start));
         let total = w.define_all("total", any);
         w.repeat("i", [start.clone(), end.clone()], self.lanes as i64, |w, at| {
-            let live = w.define("live", Expr::apply(Pointwise::Cast(DType::I32), &[&(end - &at)]));
-            w.lanes = Some((self.lanes, live.clone()));
-            let elements = w.element(&at);
+            let (elements, live) = self.vector(w, &at, &end);
             let own = self.scan_lanes(w, elements, &live);
             let earlier = Maybe { value: total.clone(), exists: w.define("has_vectors", less(&start, &at)) };
             if w.writes_prefixes {
@@ -75,9 +76,35 @@ impl Vectors {
         }
     }
 
+    /// The total of a chunk, lane by lane, which spares the shuffles of all its vectors but one.
+    fn sum_chunk(&self, w: &mut Writer, [start, end]: [Expr; 2], task: &Expr) {
+        let (first, filled) = self.vector(w, &start, &end);
+        let sums = w.define_all("sums", first);
+        w.repeat("i", [&start + self.lanes as i64, end.clone()], self.lanes as i64, |w, at| {
+            let (elements, live) = self.vector(w, &at, &end);
+            let joined = w.combine(&sums, &elements);
+            let joined = w.choose(&less(&self.lane_numbers(), &live), &joined, &sums);
+            w.assign(&sums, joined);
+        });
+        let totals = self.scan_lanes(w, sums, &filled);
+        w.lanes = None;
+        w.output(task, &totals.iter().map(|vector| vector.swizzle(vec![self.lanes - 1])).collect());
+    }
+
+    /// The elements from `at`, and how many of them are before `end`. Later accesses are of as many.
+    fn vector(&self, w: &mut Writer, at: &Expr, end: &Expr) -> (Tuple, Expr) {
+        let live = w.define("live", Expr::apply(Pointwise::Cast(DType::I32), &[&(end - at)]));
+        w.lanes = Some((self.lanes, live.clone()));
+        (w.element(at), live)
+    }
+
+    fn lane_numbers(&self) -> Expr {
+        Expr::new(Type { dtype: DType::I32, lanes: self.lanes }, ExprKind::LaneNumbers)
+    }
+
     /// The prefixes of a vector. Where a total is wanted, the lanes past the `live` ones repeat it.
     fn scan_lanes(&self, w: &mut Writer, mut own: Tuple, live: &Expr) -> Tuple {
-        let numbers = Expr::new(Type { dtype: DType::I32, lanes: self.lanes }, ExprKind::LaneNumbers);
+        let numbers = self.lane_numbers();
         for distance in (0..self.lanes.ilog2()).map(|round| 1 << round) {
             let behind = || (0..self.lanes).map(|lane| lane.saturating_sub(distance)).collect();
             let value = w.define_all("earlier", own.iter().map(|vector| vector.swizzle(behind())).collect());

@@ -79,6 +79,13 @@ impl<'a> Writer<'a> {
         self.level.extents
     }
 
+    /// Whether the combiner is one addition, whose total does not depend on the order but for rounding.
+    pub fn is_sum(&self) -> bool {
+        let combine = self.level.combine;
+        let &[result] = combine.results() else { return false };
+        combine[result].op == Op::Pointwise(Pointwise::Add) && combine[result].operands[..] == *combine.parameters()
+    }
+
     pub fn finish(self, groups: usize, group_size: usize) -> Kernel {
         Kernel { groups, group_size, is_streaming: true, ..self.kernel }
     }
