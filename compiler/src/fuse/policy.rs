@@ -197,7 +197,7 @@ impl<'a> Policy<'a> {
             (Processor::Gpu, false) if has_crossing => {
                 // Parts as short as a block spare the registers of a compensated sum.
                 let rows_at_once = (2048 / ((volume / others) as usize / len).next_power_of_two()).max(1);
-                (12.0 * units, 1.0, 4096.0, 64 * rows_at_once)
+                (12.0 * units, 1.0, ONE_GROUP, 64 * rows_at_once)
             }
             (Processor::Gpu, false) => (8.0 * units, 1024.0, 4096.0, usize::MAX),
         };

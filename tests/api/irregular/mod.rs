@@ -89,7 +89,10 @@ fn one_huge_count_is_shared_among_work_items() -> Result<()> {
     let counts = array![1, 10_000_000, 0];
     assert_eq!(total.call(&counts)?.to_scalar()?, 10_000_000 * 10_000_001 / 2);
     // The copies are the points of one parallel reduction, and are never stored.
-    let plan = total.with_target(Target::gpu()).explain(&counts)?;
+    let total = total.with_target(Target::gpu());
+    // Only a call finds how much room the copies need.
+    assert_eq!(total.call(&counts)?.to_scalar()?, 10_000_000 * 10_000_001 / 2);
+    let plan = total.explain(&counts)?;
     assert!(plan.peak_bytes() < 1 << 20);
     let groups = |launch: &str| launch.strip_suffix(" work-items")?.rsplit(' ').nth(2)?.parse::<usize>().ok();
     assert!(plan.to_string().lines().filter_map(groups).max() >= Some(64), "{plan}");
