@@ -2,7 +2,7 @@
 
 hadoop_home=$tools/hadoop
 isolated=$root/tests/cluster/isolated
-scaling=$tools/../release/examples/scaling
+scaling=$(dirname "$tools")/release/examples/scaling
 tour=(first_program gradients combinators)
 
 # run_tests NAME ARGUMENT...: as `./dev test` builds them, so that nothing is built again.
