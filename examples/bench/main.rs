@@ -59,6 +59,9 @@ struct Options {
     /// How many workloads each peer compiles at once, and holds in the device's memory
     #[arg(long, default_value = "1")]
     jobs: NonZero<usize>,
+    /// How often the suite and its peers are timed in turn; the least time of each counts
+    #[arg(long, default_value = "1")]
+    rounds: NonZero<usize>,
     /// Checks the results, and times nothing
     #[arg(long, conflicts_with_all = ["study", "publish"])]
     check: bool,
@@ -128,6 +131,7 @@ fn measure(options: &Options) -> Result<Report> {
         },
         python: options.python.clone(),
         jobs: options.jobs.get(),
+        rounds: options.rounds.get(),
     };
     drop(device);
 

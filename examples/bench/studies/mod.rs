@@ -46,6 +46,8 @@ pub struct Setting {
     pub python: PathBuf,
     /// The processes of each peer.
     pub jobs: usize,
+    /// How often the suite and its peers are timed in turn.
+    pub rounds: usize,
 }
 
 impl Setting {

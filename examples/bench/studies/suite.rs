@@ -41,32 +41,43 @@ impl Row {
 }
 
 pub fn run(setting: &Setting, mode: Mode, report: &mut Report) -> Result {
-    let (device, mut rows) = (setting.open()?, Vec::new());
     let is_timed = matches!(mode, Mode::Time(_));
-    // The interpreter, for one, has no peaks.
-    let peaks =
-        is_timed.then(|| Driver::open(&device)).and_then(Result::ok).map(|driver| driver.peaks()).transpose()?;
-    peaks.inspect(|peaks| report.say(peaks));
-    for &workload in &setting.workloads {
-        match setting.run(&device, workload, workload.size(setting.size), mode) {
-            Ok(figures) => rows.push(Row { workload, figures, peers: HashMap::new() }),
-            Err(error) => report.failures.push(error.to_string()),
+    let (peers, rounds) = if is_timed { (&setting.peers[..], setting.rounds) } else { (&[][..], 1) };
+    let (mut rows, mut peaks, mut versions) = (Vec::<Row>::new(), None, BTreeSet::new());
+    for round in 0..rounds {
+        let device = setting.open()?;
+        // The interpreter, for one, has no peaks.
+        if let Some(Ok(driver)) = (is_timed && round == 0).then(|| Driver::open(&device)) {
+            peaks = Some(driver.peaks()?);
+        }
+        for &workload in &setting.workloads {
+            let known = rows.iter_mut().find(|row| row.workload.name == workload.name);
+            match (setting.run(&device, workload, workload.size(setting.size), mode), known) {
+                (Ok(figures), None) => rows.push(Row { workload, figures, peers: HashMap::new() }),
+                (Ok(figures), Some(row)) if figures.ms < row.figures.ms => row.figures = figures,
+                (Ok(_), Some(_)) => {}
+                (Err(error), _) => report.failures.push(error.to_string()),
+            }
+        }
+        // The last handle: dropping it frees the device's memory for the peers.
+        drop(device);
+        if !peers.is_empty() {
+            versions = time_peers(setting, &mut rows, report);
         }
     }
-    // The last handle: dropping it frees the device's memory for the peers.
-    drop(device);
 
-    let peers = if is_timed { &setting.peers[..] } else { &[] };
+    peaks.inspect(|peaks| report.say(peaks));
     if !peers.is_empty() {
-        time_peers(setting, &mut rows, report);
+        let least = if rounds > 1 { format!(", each the least of {rounds} rounds") } else { String::new() };
+        report.say(format!("The peers are {}. Times are in ms{least}.", Vec::from_iter(versions).join(", ")));
         compare_peers(peers, &rows, report);
     }
     tabulate(peers, &rows, peaks, report);
     Ok(())
 }
 
-/// In each round every worker prepares a workload, and when all are idle again each is timed in turn.
-fn time_peers(setting: &Setting, rows: &mut [Row], report: &mut Report) {
+/// Every worker prepares a workload, and when all are idle again each is timed in turn. It gives the peers' versions.
+fn time_peers(setting: &Setting, rows: &mut [Row], report: &mut Report) -> BTreeSet<String> {
     let start = |peer: Peer| Worker::start(peer.command(&setting.python, setting.on_gpu)?);
     let seats = (0..setting.jobs.min(rows.len())).flat_map(|seat| setting.peers.iter().map(move |&peer| (seat, peer)));
     let starting: Vec<_> = seats.map(|(seat, peer)| (seat, peer, start(peer))).collect();
@@ -81,18 +92,19 @@ fn time_peers(setting: &Setting, rows: &mut [Row], report: &mut Report) {
         }
     }
     report.failures.extend(failures);
-    report.say(format!("The peers are {}. Times are in ms.", Vec::from_iter(versions).join(", ")));
 
-    for round in rows.chunks_mut(setting.jobs) {
-        let mut busy: Vec<_> = workers.iter_mut().filter(|(seat, ..)| *seat < round.len()).collect();
-        busy.iter_mut().for_each(|(seat, _, worker)| worker.prepare(round[*seat].workload, setting.size));
+    for batch in rows.chunks_mut(setting.jobs) {
+        let mut busy: Vec<_> = workers.iter_mut().filter(|(seat, ..)| *seat < batch.len()).collect();
+        busy.iter_mut().for_each(|(seat, _, worker)| worker.prepare(batch[*seat].workload, setting.size));
         let prepared: Vec<_> = busy.iter_mut().map(|(.., worker)| worker.reply()).collect();
         for ((seat, peer, worker), prepared) in busy.into_iter().zip(prepared) {
-            let row = &mut round[*seat];
+            let row = &mut batch[*seat];
             match prepared.and_then(|reply| if reply.unsupported { Ok(reply) } else { worker.time() }) {
                 Ok(reply) => {
                     reply.ms.inspect(|ms| eprintln!("{} in {}: {ms:.3} ms", row.workload.name, peer.name()));
-                    row.peers.insert(*peer, reply);
+                    if row.peers.get(peer).is_none_or(|earlier| reply.ms < earlier.ms) {
+                        row.peers.insert(*peer, reply);
+                    }
                 }
                 Err(error) => report.failures.push(format!("{} in {}: {error}", row.workload.name, peer.name())),
             }
@@ -100,6 +112,7 @@ fn time_peers(setting: &Setting, rows: &mut [Row], report: &mut Report) {
     }
     // Ending takes some of them seconds.
     std::thread::scope(|scope| workers.into_iter().for_each(|worker| drop(scope.spawn(|| drop(worker)))));
+    versions
 }
 
 /// Checks the results of Python's peers against those of the first. ndarray's have met arraze's references.
