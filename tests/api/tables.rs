@@ -40,6 +40,7 @@ fn every_dialect_gives_the_same_table() {
         "a,b,é\r\n1.5,-2,1234.25\r0.125,30,6",
         "a\tb\té\n1.5\t-2\t1234.25\n0.125\t30\t6\n",
         "  a     b   é\n  1.5  -2 \t1234.25\n0.125  30   6  \n",
+        "a\tb\té\n1,5\t-2\t1 234,25\n0,125\t30\t6\n",
         "a b é\n1,5 -2 1234,25\n0,125 30 6\n",
         "a;b;é\n1,5;-2;1.234,25\n0,125;30;6\n",
         "sep=;\na;b;é\n1,5;−2;1\u{A0}234,25\n1,25E-1;+30;6,0\n",
@@ -114,6 +115,7 @@ fn a_number_with_two_readings_is_refused_unless_another_settles_it() -> Result<(
     assert_refused::<f64>("a,b\n1,\"1,234\"\n", "line 2, column 2: `1,234` could be 1234 or 1.234");
     assert_refused::<f64>("a;b\n1;1.234\n", "line 2, column 2: `1.234` could be 1.234 or 1234");
     assert_refused::<f64>("weight\n1,5\n2,25\n", "line 2, column 1: under the one name `weight`");
+    assert_refused::<f64>("weight\n\n1,5\n2,25\n", "line 3, column 1: under the one name `weight`");
     assert_eq!(load::<f64>("1.234;0,5\n")?.1, array![[1234.0, 0.5]]);
     assert_eq!(load::<f64>("1.234;0.5\n")?.1, array![[1.234, 0.5]]);
     Ok(())
@@ -134,7 +136,7 @@ fn a_saved_table_reads_back_exactly() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let path = &folder.path().join("table.csv");
     let table = array![[1.234, -0.0, f64::NAN], [1.0 / 3.0, 5e-324, f64::NEG_INFINITY]];
-    let names = ["a; b", "c, \"d\"", "e"];
+    let names = ["# a; b", "c, \"d\"", "e"];
     io::save_csv(path, &names, &table)?;
 
     // A save that is refused leaves the file as it was.
@@ -166,5 +168,33 @@ fn only_the_columns_that_are_asked_for_must_hold_numbers() -> Result<()> {
     ] {
         assert!(error.to_string().contains(cause), "{error}");
     }
+    Ok(())
+}
+
+#[test]
+fn no_row_is_lost_beside_a_column_of_text() -> Result<()> {
+    let file = tempfile::NamedTempFile::new()?;
+    for text in [
+        "name,x\na,1\nb,NA\nc,3\n",
+        "name,x\na,1\nb,unknown\nc,3\n",
+        "name,x\na,\nb,\nc,3\n",
+        "a,1\nb,\nc,3\n",
+        "name,x,note\na,1,\nb,2,\n\nc,3,odd\n",
+    ] {
+        fs::write(&file, text)?;
+        assert_eq!(io::load_table(&file)?.text(0)?, ["a", "b", "c"], "{text:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_space_between_tabs_is_inside_its_cell() -> Result<()> {
+    assert_eq!(
+        load("Sensor 1\tSensor 2\n1.5\t2.5\n")?,
+        (vec!["Sensor 1".into(), "Sensor 2".into()], array![[1.5, 2.5]])
+    );
+    let file = tempfile::NamedTempFile::new()?;
+    fs::write(&file, "name\tx\nSample 1\t2.5\nSample 2\t3.5\n")?;
+    assert_eq!(io::load_table(&file)?.numbers::<f64>(&[1])?, array![[2.5], [3.5]]);
     Ok(())
 }

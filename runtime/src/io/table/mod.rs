@@ -10,6 +10,7 @@ use std::{
 };
 
 use arraze_compiler::graph::Native;
+use csv::QuoteStyle;
 use ndarray::{Array2, ArrayView2};
 
 pub use self::columns::{Table, load_table};
@@ -63,10 +64,14 @@ fn write<T: Native>(file: &mut dyn Write, names: &[&str], rows: ArrayView2<T>) -
     if let Some(name) = names.iter().find(|name| number::is_number(name.trim())) {
         return Err(invalid(format!("the name `{name}` would be read back as a number: put a word in it")));
     }
-    let mut writer = csv::Writer::from_writer(file);
-    if !names.is_empty() {
-        writer.write_record(names)?;
+    if let Some(first) = names.first() {
+        // Bare, such a header would be read back as a comment.
+        let quotes = if first.starts_with(['#', '`']) { QuoteStyle::Always } else { QuoteStyle::Necessary };
+        let mut header = csv::WriterBuilder::new().quote_style(quotes).from_writer(&mut *file);
+        header.write_record(names)?;
+        header.flush()?;
     }
+    let mut writer = csv::Writer::from_writer(file);
     for row in rows.rows() {
         // `Debug` gives the shortest digits that read back exactly.
         writer.write_record(row.iter().map(|value| format!("{value:?}")))?;

@@ -42,6 +42,16 @@ impl Row {
         self.filled().next_back().map_or(0, |(column, _)| column + 1)
     }
 
+    /// The number of cells, empty or not.
+    pub fn cell_count(&self) -> usize {
+        self.cells.len()
+    }
+
+    /// How many of its cells are numbers.
+    pub fn numbers(&self) -> usize {
+        self.filled().filter(|(_, cell)| is_number(cell)).count()
+    }
+
     /// An error about one cell.
     pub fn error(&self, column: usize, problem: impl std::fmt::Display) -> io::Error {
         invalid(format!("line {}, column {}: {problem}", self.line, column + 1))
@@ -61,10 +71,13 @@ pub fn separator(text: &str) -> u8 {
     if let [b's', b'e', b'p', b'=', declared, b'\n', ..] = *text.as_bytes() {
         return declared;
     }
-    let numbers = |separator| -> usize {
-        let sample = rows(text, separator).take(SAMPLE_ROWS);
-        sample.map(|row| row.filled().filter(|(_, cell)| is_number(cell)).count()).sum()
-    };
+    let sample = |separator| rows(text, separator).take(SAMPLE_ROWS);
+    // Between tabs that make even columns, a space is inside a cell.
+    let counts: Vec<_> = sample(b'\t').skip_while(|row| row.numbers() == 0).map(|row| row.cell_count()).collect();
+    if counts.first().is_some_and(|&first| first > 1 && counts.iter().all(|&count| count == first)) {
+        return b'\t';
+    }
+    let numbers = |separator| -> usize { sample(separator).map(|row| row.numbers()).sum() };
     // Of several maxima, `max_by_key` gives the last.
     SEPARATORS.into_iter().rev().max_by_key(|&separator| numbers(separator)).unwrap_or(b',')
 }
