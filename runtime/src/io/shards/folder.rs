@@ -27,7 +27,7 @@ impl Folder {
     pub fn at(path: &Path) -> io::Result<Folder> {
         let text = |path: &Path| path.to_str().map(str::to_owned).ok_or_else(|| invalid("its name is not UTF-8"));
         let given = text(path)?;
-        let path = match given.strip_prefix("file://").unwrap_or(&given) {
+        let path = match given.strip_prefix("file://").or(given.strip_prefix("file:")).unwrap_or(&given) {
             url if is_url(url) && url.contains(PATTERN_CHARACTERS) => {
                 return Err(invalid("Hadoop takes a name with any of `*?[]{}\\` for a pattern"));
             }
@@ -156,8 +156,11 @@ impl Drop for Folder {
 }
 
 fn is_url(path: &str) -> bool {
-    path.split_once("://").is_some_and(|(scheme, _)| {
-        scheme.starts_with(char::is_alphabetic) && scheme.chars().all(|letter| letter.is_ascii_alphanumeric())
+    // One letter is a drive of Windows.
+    path.split_once(":/").is_some_and(|(scheme, _)| {
+        scheme.len() > 1
+            && scheme.starts_with(char::is_alphabetic)
+            && scheme.chars().all(|letter| letter.is_ascii_alphanumeric())
     })
 }
 

@@ -24,11 +24,14 @@ pub fn latest(folder: &Folder) -> Result<Manifest> {
         name.ok_or_else(|| invalid("it has no manifest, so no save to it was completed")).map_err(cannot_open())?;
     let manifest = folder.read(name, |file| Manifest::parse(&io::read_to_string(file)?));
     let manifest = manifest.map_err(failure("read", Path::new(&folder.join(name))))?;
+    check_present(&manifest, &names).map_err(cannot_open())?;
+    Ok(manifest)
+}
+
+fn check_present(manifest: &Manifest, names: &[String]) -> io::Result<()> {
     let present: FxHashSet<_> = names.iter().collect();
-    match manifest.shards.iter().find(|shard| !present.contains(&shard.name)) {
-        Some(shard) => Err(cannot_open()(invalid(format!("its shard {} is missing", shard.name)))),
-        None => Ok(manifest),
-    }
+    let missing = manifest.shards.iter().find(|shard| !present.contains(&shard.name));
+    missing.map_or(Ok(()), |shard| Err(invalid(format!("its shard {} is missing", shard.name))))
 }
 
 /// A save that is under way. If it is dropped instead of committed, it removes its shards.
@@ -54,6 +57,8 @@ impl<'a> Save<'a> {
     /// Makes this the folder's array. Of two saves that began together, the second to commit fails.
     pub fn commit(mut self, manifest: &Manifest) -> Result<()> {
         let (folder, draft) = (self.folder, format!("{}-manifest.part", self.prefix));
+        // In a folder that the nodes do not share, each has written to its own.
+        folder.list().and_then(|names| check_present(manifest, &names)).map_err(cannot_save(folder))?;
         folder.write(&draft, |file| file.write_all(manifest.to_string().as_bytes())).map_err(cannot_save(folder))?;
         self.may_count = true;
         folder.publish(&draft, &format!("manifest-{}.txt", self.number)).map_err(cannot_save(folder))?;
@@ -83,4 +88,29 @@ fn number_of(name: &str) -> Option<u64> {
 fn is_of_a_save(name: &str) -> bool {
     let word = name.strip_prefix("shard-").and_then(|rest| rest.split_once('-'));
     word.is_some_and(|(word, _)| word.len() == 16 && word.chars().all(|digit| digit.is_ascii_hexdigit()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Device, io::save_shards};
+
+    #[test]
+    fn a_save_whose_shards_went_elsewhere_leaves_the_last_one() -> Result<()> {
+        let (here, elsewhere) = (tempfile::tempdir()?, tempfile::tempdir()?);
+        let array = Device::host().upload(ndarray::arr1(&[1, 2, 3]))?;
+        save_shards(&here, &array)?;
+        save_shards(&elsewhere, &array)?;
+        let folder = Folder::at(here.path())?;
+        let (before, stray) = (latest(&folder)?, latest(&Folder::at(elsewhere.path())?)?);
+        assert!(Save::begin(&folder)?.commit(&stray).unwrap_err().to_string().contains("is missing"));
+        assert_eq!(latest(&folder)?, before);
+        Ok(())
+    }
+
+    #[test]
+    fn a_url_needs_no_host() -> Result<()> {
+        assert!(Folder::at(Path::new("hdfs:/data/x"))?.is_remote());
+        Ok(())
+    }
 }
