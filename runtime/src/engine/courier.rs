@@ -32,8 +32,11 @@ pub struct Couriers {
     errands: Arc<Watched<Errands>>,
 }
 
+/// It gives the waker of the task that awaits it.
+type Errand = Box<dyn FnOnce() -> Option<Waker> + Send>;
+
 struct Courier {
-    inbox: Sender<(u64, Box<dyn FnOnce() + Send>)>,
+    inbox: Sender<(u64, Errand)>,
     thread: JoinHandle<()>,
     /// The number of its latest errand.
     latest: u64,
@@ -56,7 +59,7 @@ impl Couriers {
     ) -> Result<Coming<R>> {
         let parcel = Arc::new(Watched::new(Parcel { contents: None, waker: None }));
         let address = Arc::downgrade(&parcel);
-        let deliver = move || address.upgrade().into_iter().zip([errand]).for_each(|(to, errand)| to.deliver(errand()));
+        let deliver = move || address.upgrade()?.deliver(errand());
 
         if lock(&self.errands.value).pending.len() >= MAX_PENDING {
             drop(self.errands.wait_until(|errands| errands.pending.len() <= MAX_PENDING / 2));
@@ -96,13 +99,14 @@ impl Couriers {
     }
 
     fn hire(&self) -> Result<Courier> {
-        let ((inbox, orders), errands) = (mpsc::channel::<(u64, Box<dyn FnOnce() + Send>)>(), self.errands.clone());
+        let ((inbox, orders), errands) = (mpsc::channel::<(u64, Errand)>(), self.errands.clone());
         let work = move || {
             for (number, errand) in orders {
-                // A waker is the user's code.
-                let _ = catch_unwind(AssertUnwindSafe(errand));
+                let waker = catch_unwind(AssertUnwindSafe(errand)).unwrap_or_default();
                 lock(&errands.value).pending.remove(&number);
                 errands.changed.notify_all();
+                // A waker is the user's code, which may panic, or wait for the errand that woke it.
+                let _ = catch_unwind(AssertUnwindSafe(|| waker.map(Waker::wake)));
             }
         };
         let thread = thread::Builder::new().name("arraze-download".into()).spawn(work);
@@ -155,13 +159,13 @@ impl<R> Coming<R> {
 }
 
 impl<R> Watched<Parcel<R>> {
-    fn deliver(&self, contents: Result<R>) {
+    fn deliver(&self, contents: Result<R>) -> Option<Waker> {
         let mut parcel = lock(&self.value);
         parcel.contents = Some(contents);
         let waker = parcel.waker.take();
         drop(parcel);
         self.changed.notify_all();
-        waker.into_iter().for_each(Waker::wake);
+        waker
     }
 }
 
