@@ -83,8 +83,10 @@ impl Divided {
             }
             let arguments = arguments.iter().zip(&self.staged.parameters);
             let arguments = arguments.map(|(leaf, parameter)| blocks_of(leaf, &parameter.layout, device, group));
-            let crew = Crew { device, group, function: self };
-            let results = execute(&self.staged, &crew, arguments.collect::<Result<_>>()?)?;
+            let arguments: Result<Vec<_>> = arguments.collect();
+            // An array of a process's own device may be spoiled there alone.
+            group.link.iter().try_for_each(|link| link.agree(arguments.as_ref().map(drop).map_err(Clone::clone)))?;
+            let results = execute(&self.staged, &Crew { device, group, function: self }, arguments?)?;
             let keep = |(Spread { ty, layout, .. }, blocks): (&Spread, Blocks<Block>)| {
                 let stored = blocks.into_iter().enumerate().map(|(member, block)| {
                     block.map(|block| Stored::upload(group.device(member), block.into_leaf())).transpose()

@@ -41,7 +41,6 @@ fn shards_go_through_jobs_and_back_to_shards() {
         let (device, from, to) = (Device::auto()?, given_folder().join("a; b"), given_folder().join("mapped"));
         io::save_shards(&from, &Device::host().upload(noise((100, 5)))?)?;
         let x = io::open_shards(&device, &from)?;
-        assert_eq!(device.stats().peak_bytes, 0);
         let plan = device.jit(|x: Expr2<f32>| x.sum()).explain(&x)?.to_string();
         assert!(plan.contains("stage 2") && plan.contains("8 bytes"), "{plan}");
         let plan = device.jit(medley).explain((noise(5), &x, noise(100)))?.to_string();

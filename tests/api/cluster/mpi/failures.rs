@@ -55,6 +55,10 @@ fn disagreements_and_faults_are_errors_on_every_rank_and_the_job_goes_on() {
         let pick = device.jit(|x: Expr1<f32>, i: Expr1<i32>| x.at(i));
         let error = pick.call((noise(4), array![0, 1, 2, 4])).and_then(|picked| picked.wait()).unwrap_err();
         assert!(error.kind() == ErrorKind::Fault && error.to_string().contains("x.at(i)"), "{error}");
+        // So has an array of the second rank's own device.
+        let own = Device::host().jit(|x: Expr1<f32>, i: Expr1<i32>| x.at(i));
+        let own = own.call((noise(4), array![0, 1, 2, 3 + rank as i32]))?;
+        assert_eq!(device.jit(total).call(&own).and_then(|sum| sum.wait()).unwrap_err().kind(), ErrorKind::Fault);
         assert_eq!(device.jit(total).call(Array1::ones(10))?.to_scalar()?, 10.0);
         Ok(())
     });
