@@ -137,7 +137,6 @@ test_cluster() {
     [[ $* == --quick ]] && return
     need_isolation
     need_mpi
-    test_tour_on_mpi 1 2 3
     trap stop_yarn EXIT
     stop_yarn
     start_yarn

@@ -61,6 +61,7 @@ fn factors_and_solutions_reproduce_their_inputs() -> Result<()> {
 #[test]
 fn several_panels_reproduce_their_inputs() -> Result<()> {
     check_elimination(&Backend::host(), 67)?;
+    check_cholesky(&Backend::host(), 137)?;
     check_qr(&Backend::host(), (69, 66))
 }
 
