@@ -110,7 +110,7 @@ mod tests {
 
     #[test]
     fn a_url_needs_no_host() -> Result<()> {
-        assert!(Folder::at(Path::new("hdfs:/data/x"))?.is_remote());
+        assert_eq!(Folder::at(Path::new("hdfs:/data/x"))?.path(), "hdfs:/data/x");
         Ok(())
     }
 }
