@@ -3,8 +3,8 @@
 //! A driver's own background copy would not do: it cannot use our staging, some block all the same when the memory is
 //! not pinned, and some run their callbacks late.
 //!
-//! A courier does its errands in order. So that no errand waits for a later kernel than its own, one whose array will
-//! be ready before those that are queued goes to another courier.
+//! A courier does its errands in order. So that no errand waits for a command that it does not need, one whose array
+//! may be ready before those that are queued goes to another courier.
 
 use std::{
     collections::BTreeSet,
@@ -19,7 +19,7 @@ use std::{
 
 use arraze_compiler::error::{ErrorKind, Report, Result};
 
-use crate::lock;
+use crate::{lock, opencl::Event};
 
 const MAX_COURIERS: usize = 4;
 /// A caller that is so far ahead waits for half of them.
@@ -38,10 +38,15 @@ type Errand = Box<dyn FnOnce() -> Option<Waker> + Send>;
 struct Courier {
     inbox: Sender<(u64, Errand)>,
     thread: JoinHandle<()>,
-    /// The number of its latest errand.
-    latest: u64,
-    /// The position in the kernels' queue that its errands wait for.
-    awaited: u64,
+    /// The last command that its errands wait for.
+    awaited: Option<Event>,
+}
+
+impl Courier {
+    /// Whether an errand that waits for `ready` would wait for nothing more behind this courier's.
+    fn is_on_the_way(&self, ready: Option<&Event>) -> bool {
+        self.awaited.iter().all(|awaited| ready.is_some_and(|ready| ready.follows(awaited)) || awaited.is_over())
+    }
 }
 
 #[derive(Default)]
@@ -51,10 +56,10 @@ struct Errands {
 }
 
 impl Couriers {
-    /// Has `errand` done, unless the result is dropped first. It will wait for the kernels' queue to reach `awaited`.
+    /// Has `errand` done, unless the result is dropped first. It will wait for `ready`.
     pub fn send<R: Send + 'static>(
         &self,
-        awaited: u64,
+        ready: Option<Event>,
         errand: impl FnOnce() -> Result<R> + Send + 'static,
     ) -> Result<Coming<R>> {
         let parcel = Arc::new(Watched::new(Parcel { contents: None, waker: None }));
@@ -64,14 +69,20 @@ impl Couriers {
         if lock(&self.errands.value).pending.len() >= MAX_PENDING {
             drop(self.errands.wait_until(|errands| errands.pending.len() <= MAX_PENDING / 2));
         }
-        let (mut hired, mut errands) = (lock(&self.hired), lock(&self.errands.value));
-        hired.iter_mut().filter(|courier| !errands.pending.contains(&courier.latest)).for_each(|idle| idle.awaited = 0);
-        if hired.len() < MAX_COURIERS && hired.iter().all(|courier| courier.awaited > awaited) {
+        let mut hired = lock(&self.hired);
+        if hired.len() < MAX_COURIERS && !hired.iter().any(|courier| courier.is_on_the_way(ready.as_ref())) {
             hired.push(self.hire()?);
         }
-        let courier = hired.iter_mut().min_by_key(|courier| courier.awaited.max(awaited)).expect("one is hired");
+        let courier = match hired.iter().position(|courier| courier.is_on_the_way(ready.as_ref())) {
+            Some(free) => {
+                hired[free].awaited = ready;
+                &hired[free]
+            }
+            // With none to spare, it may wait for more than it needs.
+            None => &hired[MAX_COURIERS - 1],
+        };
+        let mut errands = lock(&self.errands.value);
         let number = errands.next_number;
-        (courier.latest, courier.awaited) = (number, courier.awaited.max(awaited));
         errands.next_number += 1;
         errands.pending.insert(number);
         courier.inbox.send((number, Box::new(deliver))).expect("a courier outlives its inbox");
@@ -112,7 +123,7 @@ impl Couriers {
         let thread = thread::Builder::new().name("arraze-download".into()).spawn(work);
         let thread =
             thread.map_err(|cause| Report::new(ErrorKind::Device, format!("cannot start a download: {cause}")))?;
-        Ok(Courier { inbox, thread, latest: 0, awaited: 0 })
+        Ok(Courier { inbox, thread, awaited: None })
     }
 }
 

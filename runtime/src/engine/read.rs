@@ -84,8 +84,7 @@ impl Engine {
         finish: impl FnOnce(Vec<T>) -> R + Send + 'static,
     ) -> Result<Coming<R>> {
         let (array, place, downloads) = (array.clone(), array.buffer.place(), self.downloads.clone());
-        let awaited = array.filled.as_ref().filter(|filled| !filled.is_over()).map(Event::position);
-        self.couriers.send(awaited.unwrap_or(0), move || {
+        self.couriers.send(array.filled.clone().filter(|filled| !filled.is_over()), move || {
             let route = Route { queue: &downloads, after: array.filled.as_ref() };
             array.fault_by(route)?;
             route.read(&place, len).map(finish)

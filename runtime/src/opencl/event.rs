@@ -5,23 +5,30 @@ use std::sync::Arc;
 use arraze_compiler::error::Result;
 use opencl3::{event::CL_COMPLETE, types::cl_event};
 
-use super::failed_to;
+use super::{Queue, failed_to};
 
 /// The end of a command. Clones share it.
 #[derive(Clone)]
 pub struct Event {
     event: Arc<opencl3::event::Event>,
+    /// The address of its queue's handle.
+    queue: usize,
     position: u64,
 }
 
 impl Event {
-    pub(super) fn new(handle: cl_event, position: u64) -> Event {
-        Event { event: Arc::new(opencl3::event::Event::new(handle)), position }
+    pub(super) fn new(handle: cl_event, queue: &Queue, position: u64) -> Event {
+        Event { event: Arc::new(opencl3::event::Event::new(handle)), queue: queue.handle().addr(), position }
     }
 
-    /// It follows all the commands up to this [position](super::Queue::position) of its queue.
+    /// It follows all the commands up to this [position](Queue::position) of its queue.
     pub fn position(&self) -> u64 {
         self.position
+    }
+
+    /// Whether it is known to end no sooner than `other`. Positions in different queues say nothing of that.
+    pub fn follows(&self, other: &Event) -> bool {
+        self.queue == other.queue && self.position >= other.position
     }
 
     /// Waits for it.

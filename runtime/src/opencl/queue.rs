@@ -197,7 +197,7 @@ impl Queue {
             self.adapter.attempt(subject.operation, || call_driver(|driver| command(driver, common)))?;
             // A command that another thread counted meanwhile may be behind this one in the queue.
             let was_alone = self.position.fetch_add(1, SeqCst) == before;
-            let event = (watched || timed.is_some()).then(|| Event::new(event, before + u64::from(was_alone)));
+            let event = (watched || timed.is_some()).then(|| Event::new(event, self, before + u64::from(was_alone)));
             if let (Some((recorder, given)), Some(event)) = (timed, &event) {
                 recorder.add(subject, given, event.clone());
             }

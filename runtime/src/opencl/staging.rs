@@ -118,7 +118,7 @@ impl Ring {
         let mapped = unsafe {
             command_queue::enqueue_map_buffer(handle, buffer, CL_BLOCKING, access, 0, bytes, &mut start, 0, ptr::null())
         };
-        Event::new(mapped.map_err(|status| failed_to("pin memory")(ClError(status)))?, 0).wait()?;
+        Event::new(mapped.map_err(|status| failed_to("pin memory")(ClError(status)))?, &queue, 0).wait()?;
         let lanes = (0..LANES).map(|lane| Lane::new(Address(start.cast::<u8>().wrapping_add(lane * SLOT_BYTES))));
         Ok(Ring { lanes: lanes.collect::<Result<_>>()?, _pinned: pinned, _mapped_by: queue })
     }

@@ -29,7 +29,7 @@ pub struct Stall(Event);
 impl Queue {
     /// Keeps every later command from starting.
     pub fn stall(&self) -> Stall {
-        let gate = Event::new(event::create_user_event(self.adapter().context().unwrap().get()).unwrap(), 0);
+        let gate = Event::new(event::create_user_event(self.adapter().context().unwrap().get()).unwrap(), self, 0);
         let after = std::slice::from_ref(&gate);
         let barrier =
             self.enqueue(Operation::Mark.of(0), after, false, |driver, Common { queue, waits, after, event }| {

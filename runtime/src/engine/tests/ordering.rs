@@ -6,7 +6,11 @@ use std::{
 };
 
 use super::{ARRAY, adder, open, ramp};
-use crate::{Download, Result, opencl::Adapter, prelude::*};
+use crate::{
+    Download, Result,
+    opencl::{Adapter, Queue},
+    prelude::*,
+};
 
 /// Long enough for a command that should be waiting to run, were it not. A shorter time could only hide a fault.
 const WHILE: Duration = Duration::from_millis(50);
@@ -37,6 +41,31 @@ fn transfers_wait_for_no_later_kernel() -> Result<()> {
     assert!(!late_copy.is_ready());
     drop(second_stall);
     assert!(late_copy.wait()? == ramp(2));
+    Ok(())
+}
+
+/// The queue that goes on first has had more commands, so its array is the later by position alone.
+#[test]
+fn downloads_of_uploads_and_of_results_pass_each_other() -> Result<()> {
+    let device = open(Adapter::private(true));
+    let (add, engine, here) = (adder(&device), device.engine().unwrap(), device.upload(ramp(0))?);
+    let ahead = |queue: &Queue| (0..100).try_for_each(|_| queue.mark().map(drop));
+    for is_upload_first in [false, true] {
+        let (sooner, later) =
+            if is_upload_first { (&engine.uploads, &engine.work) } else { (&engine.work, &engine.uploads) };
+        (0..2).try_for_each(|_| ahead(sooner))?;
+        let (brief_stall, long_stall) = (sooner.stall(), later.stall());
+        let (mut early, mut late) = (add.call((&here, 1))?, device.upload(ramp(1))?);
+        if is_upload_first {
+            (early, late) = (late, early);
+        }
+        let (late_copy, early_copy) = (download(&late), download(&early));
+        drop(brief_stall);
+        assert!(soon(early_copy)? == ramp(1) && !late_copy.is_ready());
+        drop(long_stall);
+        assert!(late_copy.wait()? == ramp(1));
+        ahead(later)?;
+    }
     Ok(())
 }
 
