@@ -143,8 +143,8 @@ impl Sweep<'_> {
         for reader in readers {
             let merge = apart.iter().rev().take(CANDIDATES).find_map(|&host| {
                 let (frame, renaming) = self.common_frame(id, host, reader)?;
-                let are_ordered = self.drafts.may_precede(host, reader) || self.drafts.may_precede(reader, host);
-                (self.is_worth_sharing(id, [host, reader], &frame) && !are_ordered).then_some((host, frame, renaming))
+                let are_ordered = || self.drafts.may_precede(host, reader) || self.drafts.may_precede(reader, host);
+                (self.is_worth_sharing(id, [host, reader], &frame) && !are_ordered()).then_some((host, frame, renaming))
             });
             match merge {
                 Some((host, frame, renaming)) => self.drafts.merge(host, reader, frame, &renaming),

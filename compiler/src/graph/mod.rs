@@ -23,7 +23,10 @@ mod site;
 mod types;
 mod user_kernel;
 
-use rustc_hash::FxHashMap;
+use std::hash::BuildHasher;
+
+use hashbrown::HashTable;
+use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
 pub use builder::Builder;
@@ -75,7 +78,8 @@ pub struct Node {
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
     nodes: Vec<Node>,
-    known: FxHashMap<(Op, Operands), Id>,
+    /// The nodes by their hashes. It holds no copy of an operation, so that a large graph's still fits a cache.
+    known: HashTable<(u64, Id)>,
     parameters: Vec<Id>,
     results: Vec<Id>,
 }
@@ -90,21 +94,20 @@ impl Graph {
 
     /// The node for `op` on `operands`, added unless the graph has it already.
     pub fn try_add(&mut self, op: Op, operands: &[Id], site: Site) -> Result<Id, Broken> {
-        let key = (op, Operands::from(operands));
-        if let Some(&id) = self.known.get(&key) {
+        let hash = hash(&op, operands);
+        if let Some(id) = self.find(hash, &op, operands) {
             return Ok(id);
         }
-        let ty = self.infer(&key.0, operands)?;
-        let id = self.push(Node { op: key.0.clone(), operands: key.1.clone(), ty, site });
-        self.known.insert(key, id);
+        let ty = self.infer(&op, operands)?;
+        let id = self.push(Node { op, operands: operands.into(), ty, site });
+        self.known.insert_unique(hash, (hash, id), |&(hash, _)| hash);
         Ok(id)
     }
 
     /// Keeps later nodes from being merged with this one. Until the graph is pruned, it may then hold repeats.
     pub fn forget(&mut self, id: Id) {
-        let key = (self[id].op.clone(), self[id].operands.clone());
-        if self.known.get(&key) == Some(&id) {
-            self.known.remove(&key);
+        if let Ok(entry) = self.known.find_entry(hash(&self[id].op, &self[id].operands), |&(_, known)| known == id) {
+            entry.remove();
         }
     }
 
@@ -176,8 +179,7 @@ impl Graph {
             return Ok(());
         }
         let report = Report::new(ErrorKind::Trace, "a function has more than 4,000,000 operations");
-        let hint =
-            "a Rust loop unrolls, where `iterate` and `fold` do not; each order of derivative multiplies the size";
+        let hint = "a Rust loop unrolls, where `iterate` and `fold` do not";
         Err(report.with_label(site, "the limit is passed here").with_note(hint))
     }
 
@@ -187,7 +189,9 @@ impl Graph {
             let broken = match node.op {
                 Op::Parameter(number) => (self.parameters.get(number) != Some(&id)).then_some("it is not declared"),
                 _ if node.operands.iter().any(|&operand| operand >= id) => Some("operands precede their users"),
-                _ if self.known.get(&(node.op.clone(), node.operands.clone())) != Some(&id) => Some("it is repeated"),
+                _ if self.find(hash(&node.op, &node.operands), &node.op, &node.operands) != Some(id) => {
+                    Some("it is repeated")
+                }
                 _ => self.infer(&node.op, &node.operands).map_or_else(Some, |ty| (ty != node.ty).then_some("its type")),
             };
             if let Some(rule) = broken {
@@ -200,6 +204,12 @@ impl Graph {
         }
     }
 
+    fn find(&self, hash: u64, op: &Op, operands: &[Id]) -> Option<Id> {
+        let is_same =
+            |&(known, id): &(u64, Id)| known == hash && self[id].op == *op && self[id].operands[..] == *operands;
+        self.known.find(hash, is_same).map(|&(_, id)| id)
+    }
+
     fn infer(&self, op: &Op, operands: &[Id]) -> Result<ArrayType, Broken> {
         infer(op, &operands.iter().map(|&id| &self[id].ty).collect::<SmallVec<[_; 4]>>())
     }
@@ -209,6 +219,10 @@ impl Graph {
         self.nodes.push(node);
         id
     }
+}
+
+fn hash(op: &Op, operands: &[Id]) -> u64 {
+    FxBuildHasher.hash_one((op, operands))
 }
 
 impl std::ops::Index<Id> for Graph {
