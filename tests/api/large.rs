@@ -119,15 +119,15 @@ fn a_graph_without_end_is_refused() {
         if order == 0 { x.tan().sin().exp() } else { grad(x, |x| derivative(x, order - 1)) }
     }
     let endless = |x: Expr0<f32>| (0..u64::MAX).fold(x, |x, _| x.sin());
-    for (f, line) in [(device().jit(endless), "(0..u64::MAX).fold"), (device().jit(|x| derivative(x, 40)), "order - 1")]
-    {
+    let cases = [
+        (device().jit(endless), ["more than 4,000,000 operations", "(0..u64::MAX).fold"]),
+        (device().jit(|x| derivative(x, 40)), ["more than 500,000 operations", "order - 1"]),
+    ];
+    for (f, parts) in cases {
         let start = Instant::now();
         let error = f.call(1.0).unwrap_err();
         println!("refused after {:.1?}", start.elapsed());
         assert_eq!(error.kind(), ErrorKind::Trace);
-        assert!(
-            ["more than 4,000,000 operations", line].iter().all(|part| error.to_string().contains(part)),
-            "{error}"
-        );
+        assert!(parts.iter().all(|part| error.to_string().contains(part)), "{error}");
     }
 }

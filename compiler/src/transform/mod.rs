@@ -38,9 +38,12 @@ use smallvec::{SmallVec, smallvec};
 pub use blame::{Blame, with_blame};
 
 use crate::{
-    error::Result,
+    error::{ErrorKind, Report, Result},
     graph::{ArrayType, Body, Builder, Graph, Id, Node, Op, Region, RegionKind, Rule, Site},
 };
+
+/// The most nodes in a function that is differentiated. A derivative has several times as many.
+const MAX_DIFFERENTIATED: usize = 500_000;
 
 /// The same function, with no region that transforms its body.
 ///
@@ -65,10 +68,11 @@ impl Expander<'_> {
     fn expanded(&mut self, graph: &Graph) -> Result<Graph> {
         replace_regions(graph, |builder, _, region @ Region { kind, body }, operands| {
             let (inputs, seeds) = operands.split_at(body.parameters().len());
+            let derivative = Some(builder.site);
             Ok(match kind {
-                RegionKind::Call => builder.inline(&*self.stabilised(body)?, inputs),
-                RegionKind::Jvp => jvp::forward(builder, &*self.stabilised(body)?, inputs, seeds)?,
-                RegionKind::Vjp => transpose::reverse(builder, &self.stabilised(body)?, inputs, seeds)?,
+                RegionKind::Call => builder.inline(&*self.stabilised(body, derivative)?, inputs),
+                RegionKind::Jvp => jvp::forward(builder, &*self.stabilised(body, derivative)?, inputs, seeds)?,
+                RegionKind::Vjp => transpose::reverse(builder, &self.stabilised(body, derivative)?, inputs, seeds)?,
                 RegionKind::Vmap => vmap::map_rows(builder, &self.body(body)?, inputs)?,
                 RegionKind::Custom(rule) => {
                     let rule = match rule {
@@ -81,7 +85,7 @@ impl Expander<'_> {
                 RegionKind::Pullback(..) => unreachable!("transposition consumes every pullback"),
                 _ => {
                     let stabilised =
-                        region.try_map_bodies(|body| self.stabilised(body).map(|body| Graph::clone(&body)));
+                        region.try_map_bodies(|body| self.stabilised(body, None).map(|body| Graph::clone(&body)));
                     tidy::hoisted(builder, stabilised?, operands)
                 }
             })
@@ -92,13 +96,25 @@ impl Expander<'_> {
         Ok(if has_regions(body) { Body::new(self.expanded(body)?, body.arity()) } else { body.clone() })
     }
 
-    fn stabilised(&mut self, body: &Body) -> Result<Body> {
+    /// `derivative` is where the body is differentiated, if it is.
+    fn stabilised(&mut self, body: &Body, derivative: Option<Site>) -> Result<Body> {
         if !self.stabilised.contains_key(body) {
             let expanded = self.body(body)?;
+            derivative.map_or(Ok(()), |site| check_differentiable(&expanded, site))?;
             self.stabilised.insert(body.clone(), Body::new((self.stabilise)(&expanded), body.arity()));
         }
         Ok(self.stabilised[body].clone())
     }
+}
+
+/// Refuses a function whose derivative would be too large, before time and memory are spent on finding that.
+fn check_differentiable(function: &Graph, site: Site) -> Result<()> {
+    if function.nodes().len() <= MAX_DIFFERENTIATED {
+        return Ok(());
+    }
+    let report = Report::new(ErrorKind::Trace, "a function to differentiate has more than 500,000 operations");
+    let hint = "a Rust loop unrolls, where `iterate` and `fold` do not; each order of derivative multiplies the size";
+    Err(report.with_label(site, "its derivative is taken here").with_note(hint).into())
 }
 
 /// `graph` with each checkpoint and each user's rule replaced by its body.
