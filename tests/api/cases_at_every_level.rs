@@ -3,7 +3,7 @@
 use arraze::{Result, prelude::*};
 
 use crate::{
-    agreement::{Inputs, LEVELS, Program, Tolerance::Relative, Trial},
+    agreement::{EXACT, Inputs, LEVELS, Program, Tolerance::Relative, Trial},
     support::{Backend, schedules},
 };
 
@@ -114,4 +114,20 @@ fn two_to_the_28_ones_sum_exactly() -> Result<()> {
         assert_eq!(sum.call(Array1::ones(1 << 14))?.to_scalar()?, (1 << 28) as f32, "{backend}");
     }
     Ok(())
+}
+
+/// LLVM 15 takes a choice between `x` and a zero for a maximum, and then gives whichever zero it likes.
+#[test]
+fn a_choice_beside_a_spelled_zero_keeps_its_sign() {
+    assert_holds(&LEVELS[..2], |p| {
+        let x = p.input(array![0.0_f32, -0.0, 1.0, -1.0, NAN]);
+        for zero in [0.0_f32, -0.0].map(|zero| Expr::from_elem(5, zero)) {
+            let extremes = [x.maximum(zero), zero.maximum(x), x.minimum(zero), zero.minimum(x)];
+            let choices =
+                [x.lt(zero), x.le(zero), x.gt(zero), x.ge(zero)].map(|c| [c.select(x, zero), c.select(zero, x)]);
+            for (number, result) in extremes.into_iter().chain(choices.concat()).enumerate() {
+                p.agrees(&format!("choice {number}"), result, EXACT);
+            }
+        }
+    });
 }

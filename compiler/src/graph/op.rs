@@ -19,7 +19,7 @@ pub enum Op {
     Parameter(usize),
     /// A number that the program spells, of rank 0.
     Literal(Scalar),
-    /// A number derived from extents, of rank 0. No pass acts on its value, and kernels take it as an argument.
+    /// A number of rank 0, such as one derived from extents. No pass acts on its value, and kernels take it as an argument.
     Size(Scalar),
     /// An array that the program holds.
     Constant(HostArray),

@@ -2,7 +2,8 @@
 
 use super::{MAX_PARTS, scatters::expand_short};
 use crate::graph::{
-    ArrayType, Axes, Builder, Contraction, Graph, Id, Labels, Node, Op, Pointwise, Pointwise::*, Reducer, Scalar, Shape,
+    ArrayType, Axes, Builder, Contraction, Graph, Id, Labels, Node, Op, Operands, Pointwise, Pointwise::*, Reducer,
+    Scalar, Shape, View,
 };
 
 /// Expands every node. If `may_fuse`, a contraction of floats does not round its products.
@@ -30,6 +31,10 @@ fn expand_node(b: &mut Builder, node: &Node, operands: &[Id], may_fuse: bool) ->
         (Op::Pointwise(Sigmoid), &[x]) => sigmoid(b, x),
         (Op::Pointwise(Softplus), &[x]) => softplus(b, x),
         (Op::Pointwise(MulOrZero), &[x, y]) => mul_or_zero(b, x, y),
+        (&Op::Pointwise(op @ (Maximum | Minimum | Select)), _) => {
+            let choices: Operands = operands.iter().map(|&x| with_negative_zero_hidden(b, x)).collect();
+            b.apply(op, &choices)
+        }
         (Op::Concatenate(axis), parts) => concatenate(b, *axis, parts),
         (&Op::Scatter(scatter), &[base, indices, updates]) => {
             expand_short(b, scatter, [base, indices, updates]).unwrap_or_else(|| b.add(node.op.clone(), operands))
@@ -52,6 +57,20 @@ fn expand_node(b: &mut Builder, node: &Node, operands: &[Id], may_fuse: bool) ->
 
 fn zeros(b: &mut Builder, ty: &ArrayType) -> Id {
     b.full(&ty.shape, Scalar::zero(ty.dtype))
+}
+
+/// `x`, but as a kernel's argument if it is `-0.0`. LLVM 15 loses the sign of the other zero in a choice against that.
+fn with_negative_zero_hidden(b: &mut Builder, x: Id) -> Id {
+    let Node { op, operands, ty, .. } = &b.graph[x];
+    let number = if let Op::View(View::Broadcast { .. }) = op { &b.graph[operands[0]].op } else { op };
+    match *number {
+        Op::Literal(zero) if zero.to_f64().to_bits() == (-0.0_f64).to_bits() => {
+            let shape = ty.shape.clone();
+            let argument = b.add(Op::Size(zero), &[]);
+            b.broadcast(argument, &shape, &[])
+        }
+        _ => x,
+    }
 }
 
 /// `op` on `x` and a number.
