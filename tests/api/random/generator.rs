@@ -68,6 +68,15 @@ pub struct Rules {
     pub needs_forward_mode: bool,
 }
 
+/// What a program is made of.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mix {
+    /// About half of the families of steps, and now and then special values.
+    Broad,
+    /// Work on single elements, always with special values. No sum then blurs a last bit, or hides a lost NaN.
+    Arithmetic,
+}
+
 /// A program so far.
 pub struct Generator {
     pub random: Rng,
@@ -83,10 +92,10 @@ pub struct Generator {
 }
 
 /// The program of a seed, whose arrays have about so many elements at most.
-pub fn generate(seed: u64, steps: usize, max_elements: usize) -> Program {
+pub fn generate(seed: u64, mix: Mix, steps: usize, max_elements: usize) -> Program {
     let program = RefCell::new(Program::default());
     let traced = graph_of(&|| {
-        let mut g = Generator::new(seed, max_elements);
+        let mut g = Generator::new(seed, mix, max_elements);
         (0..g.random.usize(steps.div_ceil(3)..=steps)).for_each(|_| g.accepted_step());
         g.program.main = g.main();
         program.replace(g.program);
@@ -99,14 +108,15 @@ pub fn generate(seed: u64, steps: usize, max_elements: usize) -> Program {
 }
 
 impl Generator {
-    fn new(seed: u64, max_elements: usize) -> Generator {
+    fn new(seed: u64, mix: Mix, max_elements: usize) -> Generator {
         let mut random = Rng::with_seed(seed);
         // With few families to a program, their members meet each other more often.
-        let families = Vec::from_iter(Family::ALL.into_iter().filter(|&one| one == Family::Pointwise || random.bool()));
+        let is_drawn = |&family: &Family| family == Family::Pointwise || mix == Mix::Broad && random.bool();
+        let families = Vec::from_iter(Family::ALL.into_iter().filter(is_drawn));
         Generator {
             has_computed_lengths: families.contains(&Family::Irregular),
             rules: Rules { families, max_elements, visible: Vec::new(), derivatives: 0, needs_forward_mode: false },
-            has_special_values: random.u8(..4) == 0,
+            has_special_values: random.u8(..4) == 0 || mix == Mix::Arithmetic,
             random,
             program: Program { seed, ..Program::default() },
             block: Block::default(),

@@ -22,13 +22,23 @@ use arraze::prelude::*;
 use arraze_compiler::target::Processor::{self, Cpu, Gpu};
 use fastrand::Rng;
 
-use self::{generator::generate, oracle::Oracle, program::Program, shrink::shrink, way::Way};
-use crate::{oclgrind, support::device};
+use self::{
+    generator::{
+        Mix::{self, Arithmetic, Broad},
+        generate,
+    },
+    oracle::Oracle,
+    program::Program,
+    shrink::shrink,
+    way::Way,
+};
+use crate::{agreement::LEVELS, oclgrind, support::device};
 
 /// A run stops after so many failures.
 const MAX_FAILURES: usize = 8;
 
 struct Campaign {
+    mix: Mix,
     /// How many programs it takes unless the environment says.
     programs: u64,
     /// How many share a build.
@@ -47,7 +57,7 @@ impl Campaign {
     }
 
     fn program(&self, seed: u64) -> Program {
-        generate(seed, self.steps, self.sizes[seed as usize % self.sizes.len()])
+        generate(seed, self.mix, self.steps, self.sizes[seed as usize % self.sizes.len()])
     }
 
     /// Runs each batch in the way that its number gives, and shows a short form of each program that fails.
@@ -94,7 +104,7 @@ fn processors(device: &Device) -> &'static [Processor] {
     if device.kind() == DeviceKind::Gpu { &[Gpu] } else { &[Cpu, Gpu] }
 }
 
-const INTERPRETED: Campaign = Campaign { programs: 150, batch: 1, steps: 8, sizes: &[6, 24, 60] };
+const INTERPRETED: Campaign = Campaign { mix: Broad, programs: 150, batch: 1, steps: 8, sizes: &[6, 24, 60] };
 
 #[test]
 fn rewriting_keeps_their_meaning() {
@@ -117,20 +127,31 @@ fn splitting_keeps_their_meaning() {
 /// This builds nothing, so it reaches many more schedules than a driver has time for.
 #[test]
 fn they_compile_for_any_machine() {
-    let campaign = Campaign { programs: 60, batch: 1, steps: 8, sizes: &[24, 300, 5000, 40_000] };
+    let campaign = Campaign { mix: Broad, programs: 60, batch: 1, steps: 8, sizes: &[24, 300, 5000, 40_000] };
     let offline = Device::offline(Target::gpu());
     campaign.run(&|batch| Way { runs: false, ..Way::seeded(&offline, &[Cpu, Gpu], batch) });
 }
 
 #[test]
 fn their_kernels_agree_with_the_interpreter() {
-    let campaign = Campaign { programs: 30, batch: 5, steps: 5, sizes: &[24, 300, 60, 5000, 300, 24, 20_000] };
+    let campaign =
+        Campaign { mix: Broad, programs: 30, batch: 5, steps: 5, sizes: &[24, 300, 60, 5000, 300, 24, 20_000] };
     campaign.run(&|batch| Way::seeded(&device(), processors(&device()), batch));
+}
+
+/// The batches take the levels in turn, so that even a short run holds some to the last bit.
+#[test]
+fn their_arithmetic_agrees_with_the_interpreter() {
+    let campaign = Campaign { mix: Arithmetic, programs: 120, batch: 30, steps: 9, sizes: &[9, 24] };
+    campaign.run(&|batch| Way {
+        level: LEVELS[batch as usize % LEVELS.len()],
+        ..Way::seeded(&device(), processors(&device()), batch)
+    });
 }
 
 #[test]
 fn their_kernels_are_clean_on_oclgrind() {
-    let campaign = Campaign { programs: 20, batch: 5, steps: 5, sizes: &[24, 300, 60, 1200] };
+    let campaign = Campaign { mix: Broad, programs: 20, batch: 5, steps: 5, sizes: &[24, 300, 60, 1200] };
     let findings = oclgrind::findings(|backend| {
         campaign.run(&|batch| Way::seeded(&backend.device, &[Gpu], batch));
         Ok(())
