@@ -131,6 +131,32 @@ fn a_product_is_tiled_with_what_feeds_and_follows_it() -> Result<()> {
 }
 
 #[test]
+fn a_cpu_tiles_thin_products_and_transposes() -> Result<()> {
+    let cpu = Device::offline(Target::cpu());
+    let product = cpu.jit(|a: Expr2<f32>, b: Expr2<f32>| a.dot(b));
+    for [rows, depth, columns] in [[10, 900, 800], [4000, 700, 5], [2000, 6, 2000]] {
+        assert_eq!(families(&product.explain((matrix(rows, depth), matrix(depth, columns)))?), ["product"]);
+    }
+    let least = cpu.jit(|a: Expr2<f32>, b: Expr2<f32>| a.dot(b).min_axis(Axis(1)));
+    assert_eq!(families(&least.explain((matrix(4000, 16), matrix(16, 64)))?), ["reduce"], "it is reduced on the spot");
+    assert_eq!(families(&cpu.jit(|x: Expr2<f32>| -x.t()).explain(matrix(9000, 6))?), ["transpose"]);
+    Ok(())
+}
+
+#[test]
+fn a_cpu_gathers_no_vector_in_an_inner_loop_of_small_matrices() -> Result<()> {
+    let (cpu, blocks) = (Device::offline(Target::cpu()), Array3::<f32>::zeros((30_000, 6, 6)));
+    let squares = cpu.jit(|x: Expr3<f32>| x.matmul(x)).explain(&blocks)?;
+    assert!(!text(&squares).contains("strided"), "{squares}");
+
+    let nearest = cpu.jit(|x: Expr2<f32>, centres: Expr2<f32>| x.dot(centres.t()).argmax_axis(Axis(1)));
+    let kernel = text(&nearest.explain((matrix(20_000, 16), matrix(32, 16)))?);
+    let (_, inside) = kernel.split_once("for (").expect("it loops over the rows");
+    assert!(!inside.contains("load_strided_float8(&in1"), "{kernel}");
+    Ok(())
+}
+
+#[test]
 fn all_pairs_are_never_stored() -> Result<()> {
     assert_kernels("all_pairs", plans(workloads::nbody, (&matrix(4096, 3), &vector(4096)))?, &["reduce"]);
     for bodies in [100, 1000, 4096, 32768] {

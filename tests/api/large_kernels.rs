@@ -57,6 +57,8 @@ fn awkward_shapes_agree_with_the_interpreter() {
         p.agrees("a turned softmax", (x.t() / 8.0).softmax(Axis(1)), Relative(2e-6));
         p.agrees("ragged rows of doubles", x.cast::<f64>().cumsum(Axis(1)), EXACT);
         p.agrees("a scan down wide columns", x.cumsum(Axis(0)), EXACT);
+        let slim = p.input(whole((701, 6)));
+        p.agrees("a transpose of six columns", slim.t() + 1.0, EXACT);
         let thin = p.input(whole((2001, 3)));
         p.agrees("rows of three", thin * thin.sum_axis(Axis(1)).insert_axis(Axis(1)), EXACT);
     });
@@ -65,7 +67,16 @@ fn awkward_shapes_agree_with_the_interpreter() {
 
 #[test]
 fn every_tile_of_a_product_gives_what_ndarray_does() -> Result<()> {
-    let shapes = [[316, 28, 324], [131, 50, 133], [260, 36, 52], [300, 40, 31], [29, 700, 30]];
+    let shapes = [
+        [316, 28, 324],
+        [131, 50, 133],
+        [260, 36, 52],
+        [300, 40, 31],
+        [29, 700, 30],
+        [10, 2100, 50],
+        [900, 60, 5],
+        [300, 5, 200],
+    ];
     let lefts: Vec<_> = shapes.iter().map(|&[rows, depth, _]| whole((depth, rows))).collect();
     let rights: Vec<_> = shapes.iter().map(|&[_, depth, columns]| whole((depth, columns))).collect();
     let all = |a: Vec<Expr2<f32>>, b: Vec<Expr2<f32>>| a.iter().zip(b).map(|(a, b)| a.t().dot(b)).collect::<Vec<_>>();
@@ -92,6 +103,26 @@ fn short_axes_of_a_long_reduction_are_unrolled() -> Result<()> {
         }
         for (block, square) in blocks.outer_iter().zip(squares.outer_iter()).rev().step_by(97) {
             assert_eq!(square, block.dot(&block), "{backend}");
+        }
+    }
+    Ok(())
+}
+
+/// The classes fill one vector of 16 and part of another, which stay in registers through every pass over a row.
+#[test]
+fn short_rows_of_vectors_are_unrolled() -> Result<()> {
+    let (points, weights) = (whole((20_011, 11)), whole((21, 11)) / 64.0);
+    let classify = |points: Expr2<f32>, weights: Expr2<f32>| {
+        let scores = points.dot(weights.t());
+        (scores.softmax(Axis(1)), scores.argmax_axis(Axis(1)))
+    };
+    let scores = points.dot(&weights.t());
+    for backend in backends() {
+        let (shares, best) = download(backend.jit(classify).call((&points, &weights))?).wait()?;
+        for ((scores, shares), best) in scores.outer_iter().zip(shares.outer_iter()).zip(best) {
+            let (expected, most) = (scores.exp() / scores.exp().sum(), scores.fold(f32::MIN, |a, &b| a.max(b)));
+            assert!((expected - shares).iter().all(|error| error.abs() < 1e-6), "{backend}");
+            assert_eq!(scores.iter().position(|&score| score == most), Some(best as usize), "{backend}");
         }
     }
     Ok(())

@@ -29,8 +29,10 @@ pub const ONE_GROUP: f64 = (1 << 14) as f64;
 const SHARED_COLUMN: usize = 1024;
 /// A driver's build time grows faster than the kernel.
 const MAX_OPERATIONS: usize = 512;
-/// The least extent, along all three axes, of a product that is tiled.
-const MIN_PRODUCT_SIDE: usize = 24;
+/// A product that is at least this long along all three axes is tiled. A CPU also tiles thinner ones.
+const THICK_PRODUCT: usize = 24;
+/// One of a batch with no more points than this is over before a tile would pay.
+const SMALL_PRODUCT: usize = 16 * 16 * 16;
 
 /// A graph, with what is known of it and of the device.
 pub struct Policy<'a> {
@@ -39,6 +41,8 @@ pub struct Policy<'a> {
     /// The loops that run inside kernels.
     pub loops: FxHashMap<Id, InnerLoop>,
     profiles: Vec<Profile>,
+    /// Which nodes a reduction takes, through nothing but pointwise work and views.
+    is_reduced: Vec<bool>,
     unrolls: bool,
     /// The length of the largest array that the caller holds.
     largest_given: usize,
@@ -52,6 +56,7 @@ impl<'a> Policy<'a> {
             machine,
             loops: inner_loops(graph, machine),
             profiles: Vec::new(),
+            is_reduced: reduced_nodes(graph),
             unrolls: graph.nodes().any(|(_, node)| node.ty.len() >= UNROLLING_PAYS_FROM),
             largest_given: given.map(|&id| graph[id].ty.len()).max().unwrap_or(0),
         };
@@ -136,17 +141,30 @@ impl<'a> Policy<'a> {
         let node = &self.graph[id];
         let Op::Reduce(reducer, reduced) = &node.op else { return false };
         let whole = &self.graph[node.operands[0]].ty;
-        if reducer.gives_position() || self.reduced_len(node) < MIN_PRODUCT_SIDE || whole.len() < 1 << 18 {
+        let [least_side, least_depth] = match self.machine.processor {
+            Processor::Gpu => [THICK_PRODUCT; 2],
+            // A tiled product is stored, which costs more than a thin one gains if it could be reduced on the spot.
+            Processor::Cpu if self.is_reduced[id.index()] => [SHORT_EXTENT + 1, THICK_PRODUCT],
+            Processor::Cpu => [TINY_EXTENT + 1; 2],
+        };
+        let depth = self.reduced_len(node);
+        if reducer.gives_position() || depth < least_depth || whole.len() < 1 << 18 {
             return false;
         }
         let summed: Dimensions = reduced.iter().map(|axis| 1 << axis).sum();
         let factors = node.operands.iter().flat_map(|&operand| &self.profile(operand).factors);
         let factors = factors.filter(|&factor| factor & summed != 0);
-        let sides = (0..whole.rank()).filter(|axis| !reduced.contains(axis) && whole.shape[*axis] >= MIN_PRODUCT_SIDE);
-        let sides = sides.map(|axis| 1 << axis).filter(|side| factors.clone().any(|factor| factor & side != 0));
-        let are_apart =
-            |both: Dimensions| both.count_ones() == 2 && factors.clone().all(|factor| factor & both != both);
-        sides.clone().any(|row| sides.clone().any(|column| are_apart(row | column)))
+        let is_side = |&axis: &usize| !reduced.contains(&axis) && factors.clone().any(|factor| factor & 1 << axis != 0);
+        let sides = (0..whole.rank()).filter(|&axis| whole.shape[axis] >= least_side).filter(is_side);
+        let are_apart = |both: Dimensions| factors.clone().all(|factor| factor & both != both);
+        let is_worth_tiling =
+            |rows: usize, columns: usize| rows.max(columns) > SHORT_EXTENT && rows * columns * depth > SMALL_PRODUCT;
+        let mut pairs = sides
+            .clone()
+            .flat_map(|row| sides.clone().filter(move |&column| row < column).map(move |column| (row, column)));
+        pairs.any(|(row, column)| {
+            are_apart(1 << row | 1 << column) && is_worth_tiling(whole.shape[row], whole.shape[column])
+        })
     }
 
     /// Whether a reduction is cut into parts, which a later kernel joins.
@@ -252,4 +270,16 @@ impl<'a> Policy<'a> {
     fn launch_cost(&self) -> f64 {
         f64::from(if self.machine.processor == Processor::Cpu { 1 << 20 } else { 1 << 24 })
     }
+}
+
+fn reduced_nodes(graph: &Graph) -> Vec<bool> {
+    let mut is_reduced = vec![false; graph.nodes().len()];
+    for (id, node) in graph.nodes().rev() {
+        if matches!(node.op, Op::Reduce(..))
+            || is_reduced[id.index()] && matches!(node.op, Op::Pointwise(_) | Op::View(_))
+        {
+            node.operands.iter().for_each(|operand| is_reduced[operand.index()] = true);
+        }
+    }
+    is_reduced
 }

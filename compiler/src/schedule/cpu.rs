@@ -25,14 +25,18 @@ const TILE_ROWS: usize = 6;
 const THIN_TILE_ROWS: usize = 8;
 /// The rows of a left operand that are turned at once: whole vectors, and whole tiles.
 const TURNED_ROWS: usize = 48;
+/// The least extent along which a tile is worth filling. Without one, each row would walk all of an input again.
+const LEAST_TILED: usize = 5;
 /// The deepest panel of a product that stays in a core's second cache.
 const PANEL_DEPTH: usize = 2048;
 
 pub fn choose(nest: &Nest, machine: &Machine) -> Schedule {
     let survey = Survey::new(nest);
-    if let Some(product) = tiling::product(nest).filter(|product| nest.span_of(product.depth) <= PANEL_DEPTH) {
+    if let Some(product) =
+        tiling::product(nest, LEAST_TILED).filter(|product| nest.span_of(product.depth) <= PANEL_DEPTH)
+    {
         panels(nest, machine, product)
-    } else if let Some(transpose) = tiling::transpose(nest).filter(|_| !survey.is_small()) {
+    } else if let Some(transpose) = tiling::transpose(nest, LEAST_TILED).filter(|_| !survey.is_small()) {
         turned_tiles(nest, machine, transpose)
     } else {
         vectors(nest, machine, &survey)
@@ -41,7 +45,8 @@ pub fn choose(nest: &Nest, machine: &Machine) -> Schedule {
 
 fn vectors(nest: &Nest, machine: &Machine, survey: &Survey) -> Schedule {
     let (mut schedule, width) = (Schedule::serial(nest), machine.vector_lanes);
-    let costs = LaneCosts { width, arithmetic: 1.0, access: 2.0, joining: 10.0 };
+    let costs =
+        LaneCosts { width, arithmetic: 1.0, access: 2.0, short_run: (width as f64 / 2.0).min(3.0), joining: 10.0 };
     // Lanes along the split axis would all add into one place in memory.
     let barred = nest.crossing_axis().and(nest.split).map(|split| split.axis);
     for axis in survey.lane_axes(&costs, None, barred) {

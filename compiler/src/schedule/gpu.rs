@@ -28,18 +28,20 @@ const LARGE_PRODUCT: usize = 6 << 10;
 const HUGE_PRODUCT: usize = 96 << 10;
 /// The steps of a product between two fillings of its tiles.
 const SLAB: usize = 16;
+/// The least extent along which a tile is worth filling.
+const LEAST_TILED: usize = 16;
 
 pub fn choose(nest: &Nest, machine: &Machine) -> Schedule {
     let survey = Survey::new(nest);
-    let tiled = match tiling::product(nest) {
+    let tiled = match tiling::product(nest, LEAST_TILED) {
         _ if machine.group_size() < TILING_GROUP || survey.is_small() => None,
         Some(product) => Some(slabs(nest, machine, product)),
-        None => tiling::transpose(nest).map(|transpose| turned_tiles(nest, transpose)),
+        None => tiling::transpose(nest, LEAST_TILED).map(|transpose| turned_tiles(nest, transpose)),
     };
     let bytes = |staging: &Staging| staging.shape[0] * staging.pitch * nest.terms[staging.term].dtype.bytes();
     let fits = |schedule: &Schedule| schedule.stagings.iter().map(bytes).sum::<usize>() <= machine.local_bytes;
     tiled.filter(fits).unwrap_or_else(|| {
-        let costs = LaneCosts { width: 32, arithmetic: 0.05, access: 8.0, joining: 30.0 };
+        let costs = LaneCosts { width: 32, arithmetic: 0.05, access: 8.0, short_run: 16.0, joining: 30.0 };
         let across = survey.lane_axes(&costs, nest.crossing_axis(), None);
         let mut schedule = match across.iter().find(|axis| nest.parallel.contains(axis)) {
             Some(&axis) => across_points(nest, machine, &survey, axis),

@@ -7,8 +7,8 @@ use crate::{
 
 /// The most terms that one kernel stages.
 const MAX_STAGED: usize = 3;
-/// The least extent along which a tile is worth filling.
-const MIN_SIDE: usize = 16;
+/// The fewest columns of a transpose that are worth a tile.
+const LEAST_COLUMNS: usize = 16;
 
 /// A reduction along `depth` of terms that each lack `rows` or `columns`.
 pub struct Product {
@@ -21,8 +21,8 @@ pub struct Product {
     pub right: Vec<TermId>,
 }
 
-/// The nest as a product, if it is one.
-pub fn product(nest: &Nest) -> Option<Product> {
+/// The nest as a product whose rows and columns are at least `least_side`, if it is one.
+pub fn product(nest: &Nest, least_side: usize) -> Option<Product> {
     let (_, reduction) = nest.terms.folds().next().filter(|_| nest.is_product)?;
     let &[depth] = &reduction.axes[..] else { return None };
     let with_sides = |rows: Axis, columns: Axis| {
@@ -38,7 +38,7 @@ pub fn product(nest: &Nest) -> Option<Product> {
         (shares_all && !left.is_empty() && !right.is_empty() && left.len() + right.len() <= MAX_STAGED)
             .then_some(Product { rows, columns, depth, left, right })
     };
-    let sides: Vec<_> = sides(nest).collect();
+    let sides: Vec<_> = sides(nest, least_side).collect();
     let pairs = (0..sides.len()).flat_map(|column| (0..column).map(move |row| (row, column)));
     let products = pairs.filter_map(|(row, column)| with_sides(sides[row], sides[column]));
     let is_written_along = |columns: Axis| nest.outputs[0].offset.stride(columns) == Some(1);
@@ -52,13 +52,13 @@ pub struct Transpose {
     pub loads: Vec<TermId>,
 }
 
-/// The nest as a transpose, if it is one.
-pub fn transpose(nest: &Nest) -> Option<Transpose> {
+/// The nest as a transpose with at least `least_rows`, if it is one.
+pub fn transpose(nest: &Nest, least_rows: usize) -> Option<Transpose> {
     let is_map = nest.terms.folds().next().is_none()
         && nest.serial.is_empty()
         && nest.outputs.iter().all(|output| output.inner.is_empty());
-    let columns = sides(nest).find(|&axis| is_map && nest.outputs[0].offset.stride(axis) == Some(1))?;
-    sides(nest).find_map(|rows| {
+    let columns = sides(nest, LEAST_COLUMNS).find(|&axis| is_map && nest.outputs[0].offset.stride(axis) == Some(1))?;
+    sides(nest, least_rows).find_map(|rows| {
         let is_turned = |form: &Form| match form {
             Form::Load(_, index) => index.steps(rows).1 == 1 && index.steps(columns).1 > 4,
             _ => false,
@@ -78,7 +78,7 @@ pub fn runs_along(nest: &Nest, term: TermId, axis: Axis, other: Axis) -> bool {
     contiguous(axis) > contiguous(other)
 }
 
-fn sides(nest: &Nest) -> impl Iterator<Item = Axis> {
-    let is_side = |axis: &Axis| axis.extent >= MIN_SIDE && nest.split.is_none_or(|split| split.part != *axis);
+fn sides(nest: &Nest, least: usize) -> impl Iterator<Item = Axis> {
+    let is_side = move |axis: &Axis| axis.extent >= least && nest.split.is_none_or(|split| split.part != *axis);
     nest.parallel.iter().copied().filter(is_side)
 }

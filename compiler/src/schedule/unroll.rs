@@ -49,14 +49,17 @@ fn sharing_axes(nest: &Nest) -> impl Iterator<Item = Axis> {
         .filter(move |&axis| suits && loads.iter().any(|axes| !axes.contains(axis)))
 }
 
-/// Unrolls the candidates that a work-item walks alone, shortest first, and returns them.
+/// Unrolls the candidates that a work-item walks alone, by scalars or by vectors, shortest first, and returns them.
 pub fn short_axes(nest: &Nest, schedule: &mut Schedule) -> Vec<Axis> {
-    let is_alone = |&axis: &Axis| schedule[axis].spread == Spread::Serial && schedule[axis].walk == Walk::Whole;
+    let is_alone =
+        |&axis: &Axis| !matches!(schedule[axis].spread, Spread::Threads(..)) && schedule[axis].walk == Walk::Whole;
     let mut axes: Vec<_> = candidates(nest).among(&nest.axes).filter(is_alone).collect();
     axes.sort_by_key(|axis| axis.extent);
     axes.extend(sharing_axes(nest).filter(|&axis| schedule[axis].spread == Spread::Serial));
     axes.retain(|&axis| {
-        let looped = std::mem::replace(&mut schedule[axis], Layout::resident(Spread::Serial, axis.extent));
+        let spread = schedule[axis].spread;
+        let looped =
+            std::mem::replace(&mut schedule[axis], Layout::resident(spread, axis.extent.div_ceil(spread.width())));
         let fits = schedule.statements(nest) <= MAX_STATEMENTS;
         if !fits {
             schedule[axis] = looped;
