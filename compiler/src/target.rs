@@ -2,6 +2,8 @@
 
 /// Barriers in branches are slow for some drivers to build: eight such kernels take PoCL over twice as long as apart.
 pub const MAX_BUNDLED_BARRIERS: usize = 4;
+/// The [`Machine::long_points`] of every device. Tests take fewer, so that small arrays get the schedules of large ones.
+pub const LONG_POINTS: usize = 1 << 22;
 
 /// What a compiler needs to know of a device, as plain data.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -24,6 +26,7 @@ impl Target {
             max_argument_bytes: 1024,
             has_f64: true,
             max_bundled_barriers: MAX_BUNDLED_BARRIERS,
+            long_points: LONG_POINTS,
         })
     }
 }
@@ -47,6 +50,8 @@ pub struct Machine {
     pub has_f64: bool,
     /// How many kernels with barriers may share a launch, each in a branch.
     pub max_bundled_barriers: usize,
+    /// From so many points on, a kernel runs for long enough to be worth a text that depends on its extents.
+    pub long_points: usize,
 }
 
 impl Machine {

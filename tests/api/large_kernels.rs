@@ -108,7 +108,7 @@ fn short_axes_of_a_long_reduction_are_unrolled() -> Result<()> {
     Ok(())
 }
 
-/// The classes fill one vector of 16 and part of another, which stay in registers through every pass over a row.
+/// The classes fill two vectors of 16 or three of 8, the last in part. These stay in registers through every pass over a row.
 #[test]
 fn short_rows_of_vectors_are_unrolled() -> Result<()> {
     let (points, weights) = (whole((20_011, 11)), whole((21, 11)) / 64.0);

@@ -148,7 +148,7 @@ impl<'a> Policy<'a> {
             Processor::Cpu => [TINY_EXTENT + 1; 2],
         };
         let depth = self.reduced_len(node);
-        if reducer.gives_position() || depth < least_depth || whole.len() < 1 << 18 {
+        if reducer.gives_position() || depth < least_depth || whole.len() < self.machine.long_points / 16 {
             return false;
         }
         let summed: Dimensions = reduced.iter().map(|axis| 1 << axis).sum();

@@ -31,7 +31,7 @@ const LEAST_TILED: usize = 5;
 const PANEL_DEPTH: usize = 2048;
 
 pub fn choose(nest: &Nest, machine: &Machine) -> Schedule {
-    let survey = Survey::new(nest);
+    let survey = Survey::new(nest, machine);
     if let Some(product) =
         tiling::product(nest, LEAST_TILED).filter(|product| nest.span_of(product.depth) <= PANEL_DEPTH)
     {
@@ -62,7 +62,7 @@ fn vectors(nest: &Nest, machine: &Machine, survey: &Survey) -> Schedule {
             Layout::looped(Spread::Lanes(width), steps::copies(nest, machine, survey, axis).unwrap_or(copies));
     }
 
-    unroll::short_axes(nest, &mut schedule);
+    unroll::short_axes(nest, machine, &mut schedule);
 
     let items = (survey.work() / WORK_PER_ITEM).clamp(1.0, (ITEMS_PER_CORE * machine.compute_units) as f64);
     let mut points = AxisSet::of(&nest.parallel).volume(&nest.axes) / items.floor();

@@ -32,7 +32,7 @@ const SLAB: usize = 16;
 const LEAST_TILED: usize = 16;
 
 pub fn choose(nest: &Nest, machine: &Machine) -> Schedule {
-    let survey = Survey::new(nest);
+    let survey = Survey::new(nest, machine);
     let tiled = match tiling::product(nest, LEAST_TILED) {
         _ if machine.group_size() < TILING_GROUP || survey.is_small() => None,
         Some(product) => Some(slabs(nest, machine, product)),
@@ -47,7 +47,7 @@ pub fn choose(nest: &Nest, machine: &Machine) -> Schedule {
             Some(&axis) => across_points(nest, machine, &survey, axis),
             None => across_rows(nest, machine, &survey, &across),
         };
-        let unrolled = unroll::short_axes(nest, &mut schedule);
+        let unrolled = unroll::short_axes(nest, machine, &mut schedule);
         if !unrolled.is_empty() {
             schedule.layouts.iter_mut().for_each(|layout| layout.unroll = layout.unroll.min(2));
         }

@@ -6,6 +6,7 @@ use super::unroll;
 use crate::{
     index::{Axis, AxisSet, Index},
     kernel::{Form, Nest, TermId, effort},
+    target::Machine,
 };
 
 /// A nest with fewer points is bound by its launch. It is judged by its structure alone, so that its lengths share a
@@ -35,11 +36,11 @@ pub struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    pub fn new(nest: &'a Nest) -> Survey<'a> {
+    pub fn new(nest: &'a Nest, machine: &Machine) -> Survey<'a> {
         let mut extents = nest.axes.clone();
         nest.split.inspect(|split| extents[split.part.id].extent = 1);
         let volume = |loops: &[Axis]| AxisSet::of(loops).volume(&extents);
-        let unrolled = unroll::candidates(nest);
+        let unrolled = unroll::candidates(nest, machine);
 
         let mut around = nest.terms.table(SmallVec::<[Axis; 4]>::new());
         let offer = |around: &mut [SmallVec<[Axis; 4]>], id: TermId, loops: &[Axis]| {

@@ -8,38 +8,37 @@ use super::layout::{Layout, Schedule, Spread, Walk};
 use crate::{
     index::{Axis, AxisSet},
     kernel::Nest,
+    target::Machine,
 };
 
 /// The longest axis that is unrolled.
 const MAX_EXTENT: usize = 32;
 /// The longest parallel axis that a work-item takes whole, to load once what its points share.
 const MAX_SHARING_EXTENT: usize = 8;
-/// The fewest points of a nest whose text may depend on an extent.
-const MIN_POINTS: f64 = (1 << 22) as f64;
 /// The most statements that unrolling may leave.
 const MAX_STATEMENTS: usize = 1024;
 
 /// The inner axes that are short enough to unroll.
-pub fn candidates(nest: &Nest) -> AxisSet {
+pub fn candidates(nest: &Nest, machine: &Machine) -> AxisSet {
     let is_cut = |axis: Axis| nest.split.is_some_and(|split| split.axis == axis) || nest.crossing_axis() == Some(axis);
-    let is_long = is_long(nest);
+    let is_long = is_long(nest, machine);
     let used: AxisSet = nest.terms.iter().map(|(_, term)| term.axes).collect();
     let inner = (used - AxisSet::of(&nest.parallel) - nest.serial).among(&nest.axes);
     inner.filter(|&axis| is_long && axis.extent <= MAX_EXTENT && !is_cut(axis)).collect()
 }
 
-fn is_long(nest: &Nest) -> bool {
+fn is_long(nest: &Nest, machine: &Machine) -> bool {
     let part: AxisSet = nest.split.iter().map(|split| split.part).collect();
-    nest.terms.iter().any(|(_, term)| (term.axes - part).volume(&nest.axes) >= MIN_POINTS)
+    nest.terms.iter().any(|(_, term)| (term.axes - part).volume(&nest.axes) >= machine.long_points as f64)
 }
 
 /// The short parallel axes along which the steps of a reduction load the same elements.
-fn sharing_axes(nest: &Nest) -> impl Iterator<Item = Axis> {
+fn sharing_axes(nest: &Nest, machine: &Machine) -> impl Iterator<Item = Axis> {
     let reduced: AxisSet = nest.terms.folds().map(|(_, reduction)| AxisSet::of(&reduction.axes)).collect();
     let loads =
         nest.terms.iter().filter(move |(_, term)| term.form.index().is_some() && !(term.axes & reduced).is_empty());
     let loads: Vec<_> = loads.map(|(_, term)| term.axes).collect();
-    let suits = nest.serial.is_empty() && is_long(nest);
+    let suits = nest.serial.is_empty() && is_long(nest, machine);
     let is_short =
         |axis: &Axis| axis.extent <= MAX_SHARING_EXTENT && nest.split.is_none_or(|split| split.part != *axis);
     nest.parallel
@@ -50,12 +49,12 @@ fn sharing_axes(nest: &Nest) -> impl Iterator<Item = Axis> {
 }
 
 /// Unrolls the candidates that a work-item walks alone, by scalars or by vectors, shortest first, and returns them.
-pub fn short_axes(nest: &Nest, schedule: &mut Schedule) -> Vec<Axis> {
+pub fn short_axes(nest: &Nest, machine: &Machine, schedule: &mut Schedule) -> Vec<Axis> {
     let is_alone =
         |&axis: &Axis| !matches!(schedule[axis].spread, Spread::Threads(..)) && schedule[axis].walk == Walk::Whole;
-    let mut axes: Vec<_> = candidates(nest).among(&nest.axes).filter(is_alone).collect();
+    let mut axes: Vec<_> = candidates(nest, machine).among(&nest.axes).filter(is_alone).collect();
     axes.sort_by_key(|axis| axis.extent);
-    axes.extend(sharing_axes(nest).filter(|&axis| schedule[axis].spread == Spread::Serial));
+    axes.extend(sharing_axes(nest, machine).filter(|&axis| schedule[axis].spread == Spread::Serial));
     axes.retain(|&axis| {
         let spread = schedule[axis].spread;
         let looped =

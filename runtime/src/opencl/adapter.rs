@@ -121,6 +121,7 @@ impl Adapter {
             local_bytes: size(device.local_mem_size()?),
             max_argument_bytes: device.max_parameter_size()?,
             max_bundled_barriers: arraze_compiler::target::MAX_BUNDLED_BARRIERS,
+            long_points: arraze_compiler::target::LONG_POINTS,
             has_f64: device.double_fp_config().is_ok_and(|features| features != 0),
         };
         Ok(Some(Adapter {

@@ -39,7 +39,7 @@ pub enum Failure {
 }
 
 impl Way {
-    /// A level, and a machine of one of these kinds. With few cores, small arrays take the schedules of large ones.
+    /// A level, and a machine of one of these kinds. Some give small arrays the schedules of large ones.
     pub fn seeded(device: &Device, processors: &[Processor], seed: u64) -> Way {
         let mut random = Rng::with_seed(!seed);
         let mut choose = |options: &[usize]| options[random.usize(..options.len())];
@@ -55,7 +55,8 @@ impl Way {
                 ..Target::gpu().into()
             },
         };
-        Way { device: device.clone(), machine, level: LEVELS[choose(&[0, 1, 1, 2])], runs: true }
+        let (level, long_points) = (LEVELS[choose(&[0, 1, 1, 2])], choose(&[machine.long_points, 64]));
+        Way { device: device.clone(), machine: Machine { long_points, ..machine }, level, runs: true }
     }
 
     /// What is wrong with each program, when they run as one function. An error or a panic counts against all.

@@ -198,8 +198,11 @@ impl<'a> Writer<'a> {
         };
         let mut states: Vec<_> = registers.iter().map(read).collect();
         while states.len() > 1 {
-            states =
-                states.chunks(2).map(|pair| merge(&mut self.body, reduction.reducer, &pair[0], &pair[1])).collect();
+            let join = |pair: &[State<Expr>]| match pair {
+                [a, b] => merge(&mut self.body, reduction.reducer, a, b),
+                _ => pair[0].clone(),
+            };
+            states = states.chunks(2).map(join).collect();
         }
         let mut state = states.swap_remove(0);
         while state[0].ty.lanes > 1 && self.lanes_among(AxisSet::of(&reduction.axes)).is_some() {
