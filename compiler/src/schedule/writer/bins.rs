@@ -87,6 +87,10 @@ impl<'a> Writer<'a> {
         match destination {
             Destination::GroupRuns => self.join_group_runs(entries),
             _ if entries[0].bin.ty.lanes == 1 => entries.into_iter().for_each(|entry| join(self, entry)),
+            Destination::Run(run) => {
+                let is_broken = self.extend_run_by_vectors(*run, &entries);
+                self.guarded(Some(is_broken), |writer| writer.lane_by_lane(&entries, join));
+            }
             _ => self.lane_by_lane(&entries, join),
         }
     }

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     graph::{DType, Pointwise::*},
     index::Index,
-    kernel::{Arithmetic, Expr, ExprKind, Method, Role, Statement, Type, Var},
+    kernel::{Arithmetic, Expr, ExprKind, Method, Pick, Role, Statement, Type, Var},
     schedule::layout::Side,
 };
 
@@ -42,6 +42,27 @@ impl Writer<'_> {
         });
         let longer = self.joined(&current.value, &Expr::apply(Cast(dtype), &[&entry.value]));
         self.body.assign(total, longer);
+    }
+
+    /// Adds whole vectors of entries to the current run, if all are of its bin. It gives the test that they were not.
+    pub(super) fn extend_run_by_vectors(&mut self, [bin, total]: [Var; 2], entries: &[Entry]) -> Expr {
+        let (current, lanes) = (self.current_run([bin, total]), entries[0].bin.ty.lanes);
+        let are_alike = entries.iter().map(|entry| Expr::apply(Eq, &[&entry.bin, &current.bin.clone().splat(lanes)]));
+        let mut continues = self.body.named("continues", all(are_alike).expect("a step has an entry"));
+        while continues.ty.lanes > 1 {
+            continues = self.body.apply(And, &[&continues.pick(Pick::Lo), &continues.pick(Pick::Hi)]);
+        }
+        self.guarded(Some(continues.clone()), |writer| {
+            for entry in entries {
+                let mut part = writer.body.apply(Cast(current.value.ty.dtype), &[&entry.value.clone().splat(lanes)]);
+                while part.ty.lanes > 1 {
+                    part = writer.joined(&part.pick(Pick::Lo), &part.pick(Pick::Hi));
+                }
+                let longer = writer.joined(&current.value, &part);
+                writer.body.assign(total, longer);
+            }
+        });
+        Expr::apply(Not, &[&continues])
     }
 
     /// A group scans its runs: in each work-item's registers, then down the group in local memory.
