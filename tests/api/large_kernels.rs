@@ -59,6 +59,9 @@ fn awkward_shapes_agree_with_the_interpreter() {
         p.agrees("a scan down wide columns", x.cumsum(Axis(0)), EXACT);
         let slim = p.input(whole((701, 6)));
         p.agrees("a transpose of six columns", slim.t() + 1.0, EXACT);
+        let (pairs, fours) = (p.input(whole((2051, 2))), p.input(whole((1027, 4))));
+        p.agrees("rows of two", pairs.sum_axis(Axis(1)), EXACT);
+        p.agrees("the last of four", fours.slice(s![.., 3]) + 1.0, EXACT);
         let thin = p.input(whole((2001, 3)));
         p.agrees("rows of three", thin * thin.sum_axis(Axis(1)).insert_axis(Axis(1)), EXACT);
     });

@@ -84,6 +84,18 @@ INLINE void store_ahead_$T(global $S *p, int live, $T value) {
     store_$T(p, live, value);
 }
 
+// For a stride from 2 to 4, shuffles are several times as quick as a gather. The last load ends at the last element.
+INLINE $T load_spaced_$T(global const $S *p, int stride, int live) {
+    if (!LIKELY(live >= $N)) return load_tail_$T(p, stride, live);
+    int last = ($N - 1) * (stride - 1);
+    $T a = load_ahead_$T(p, $N), b = load_ahead_$T(p + min($N, last), $N);
+    if (stride == 2) return ($T)($EVERY_2);
+    $T c = load_ahead_$T(p + min(2 * $N, last), $N);
+    if (stride == 3) return ($T)($EVERY_3);
+    $T d = load_ahead_$T(p + last, $N);
+    return ($T)($EVERY_4);
+}
+
 INLINE $T wrapping_add_$T($T a, $T b) { return as_$T(($U)(($P)as_$U(a) + ($P)as_$U(b))); }
 
 INLINE $T wrapping_sub_$T($T a, $T b) { return as_$T(($U)(($P)as_$U(a) - ($P)as_$U(b))); }

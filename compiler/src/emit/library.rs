@@ -124,7 +124,17 @@ fn instantiate(template: &str, ty: Type) -> String {
     let unsigned = unsigned.expect("every width has an unsigned type");
     let is_promoted = ty.lanes == 1 && ty.dtype.bytes() < 4;
     let each_lane = |spell: fn(usize) -> String| (0..ty.lanes).map(spell).collect::<Vec<_>>().join(", ");
+    let every = |stride: usize| {
+        let element = |at: usize| {
+            let (vector, last) = (at / ty.lanes, (ty.lanes - 1) * (stride - 1));
+            format!("{}.s{:x}", ["a", "b", "c", "d"][vector], at - last.min(vector * ty.lanes))
+        };
+        (0..ty.lanes).map(|lane| element(lane * stride)).collect::<Vec<_>>().join(", ")
+    };
     [
+        ("$EVERY_2", every(2)),
+        ("$EVERY_3", every(3)),
+        ("$EVERY_4", every(4)),
         ("$STRIDED", each_lane(|lane| format!("p[{lane} * stride]"))),
         ("$GATHERED", each_lane(|lane| format!("p[at.s{lane:x}]"))),
         ("$DEALT", each_lane(|lane| format!("p[{lane} * stride] = value.s{lane:x}"))),

@@ -187,7 +187,10 @@ impl<'k> Printer<'k, '_, '_> {
             Pattern::Run { live } => {
                 self.call_on_address(if self.kernel.is_streaming { "load_ahead" } else { "load" }, ty, access, &[live])
             }
-            Pattern::Strided { stride, live } => self.call_on_address("load_strided", ty, access, &[stride, live]),
+            Pattern::Strided { stride, live } => {
+                let function = if matches!(stride.as_integer(), Some(2..=4)) { "load_spaced" } else { "load_strided" };
+                self.call_on_address(function, ty, access, &[stride, live])
+            }
             Pattern::Creeping | Pattern::Scattered => {
                 let name = if matches!(access.pattern, Pattern::Creeping) { "load_creeping" } else { "gather" };
                 let (name, memory) =
