@@ -106,6 +106,8 @@ impl Engine {
     pub fn wait(&self) -> Result<()> {
         let outcome = self.uploads.finish().and(self.work.finish());
         self.couriers.finish();
+        // Another device's copy holds its source here until it ends.
+        (0..self.lent.len()).for_each(|_| self.lent.finish_oldest());
         self.retire();
         outcome
     }

@@ -2,7 +2,10 @@
 
 use std::{
     collections::HashSet,
-    sync::{Arc, Mutex, OnceLock},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
 };
 
 use super::{ARRAY, adder, open, ramp};
@@ -15,46 +18,53 @@ use crate::{
 const NO_MEMORY: i32 = -4;
 const BROKEN: i32 = -5;
 
-/// Has the driver answer one request with `status`, after so many others. The cell tells which it was.
-fn refuse_once(adapter: &Adapter, after: usize, status: i32) -> Arc<OnceLock<Operation>> {
-    let (refused, mut seen) = (Arc::new(OnceLock::new()), 0);
-    let witness = refused.clone();
+/// Has the driver answer one request for `refused` with `status`, after so many others. The flag tells that it has.
+fn refuse_once(adapter: &Adapter, refused: Operation, after: usize, status: i32) -> Arc<AtomicBool> {
+    let (has_refused, mut seen) = (Arc::new(AtomicBool::new(false)), 0);
+    let witness = has_refused.clone();
     adapter.refuse(move |operation| {
-        seen += 1;
-        (seen == after + 1).then(|| witness.set(operation)).map(|_| status)
+        seen += usize::from(operation == refused);
+        (operation == refused && seen == after + 1).then(|| witness.store(true, SeqCst)).map(|()| status)
     });
-    refused
+    has_refused
 }
 
 /// Refuses each request of `program` in turn. Gives the operations whose refusal it survived, and those that ended it.
 ///
-/// The program is given an array that has spilled, and must leave no other on the device.
+/// The program is given an array that has spilled, and must leave no other on the device. Each operation is counted
+/// apart, since threads interleave them differently in every run.
 fn refuse_each(
     device: &Device,
     status: i32,
     program: impl Fn(&DeviceArray<i32, Ix1>) -> Result<()>,
 ) -> Result<[HashSet<Operation>; 2]> {
+    use Operation::*;
     let (adapter, budget) = (device.engine().unwrap().adapter(), device.memory_budget());
     let (earlier, mut outcomes) = (device.upload(ramp(1000))?, [HashSet::new(), HashSet::new()]);
-    for after in 0.. {
-        device.set_memory_budget(0)?;
-        device.set_memory_budget(budget)?;
-        device.reset_stats();
-        let refused = refuse_once(adapter, after, status);
-        let outcome = program(&earlier);
-        device.wait()?;
-        adapter.refuse(|_| None);
-        let Some(&refused) = refused.get() else { return outcome.map(|()| outcomes) };
-        if let Err(error) = &outcome {
-            assert!(error.to_string().contains(&format!("({status})")), "{refused:?} after {after}: {error}");
+    for refused in [Allocate, Launch, Upload, Download, Copy, Fill, Migrate, Mark, Build] {
+        for after in 0.. {
+            device.set_memory_budget(0)?;
+            device.set_memory_budget(budget)?;
+            device.reset_stats();
+            let has_refused = refuse_once(adapter, refused, after, status);
+            let outcome = program(&earlier);
+            device.wait()?;
+            adapter.refuse(|_| None);
+            if !has_refused.load(SeqCst) {
+                outcome?;
+                break;
+            }
+            if let Err(error) = &outcome {
+                assert!(error.to_string().contains(&format!("({status})")), "{refused:?} after {after}: {error}");
+            }
+            outcomes[usize::from(outcome.is_err())].insert(refused);
+            assert!(earlier.to_ndarray()? == ramp(1000), "{refused:?} after {after}");
+            let leases = device.engine().unwrap().pool.tenants().len();
+            assert_eq!(leases, usize::from(earlier.is_on(device)), "{refused:?} after {after}");
+            assert!(device.stats().peak_bytes <= budget);
         }
-        outcomes[usize::from(outcome.is_err())].insert(refused);
-        assert!(earlier.to_ndarray()? == ramp(1000), "{refused:?} after {after}");
-        let leases = device.engine().unwrap().pool.tenants().len();
-        assert_eq!(leases, usize::from(earlier.is_on(device)), "{refused:?} after {after}");
-        assert!(device.stats().peak_bytes <= budget);
     }
-    unreachable!("a program makes only so many requests")
+    Ok(outcomes)
 }
 
 #[test]
@@ -143,9 +153,9 @@ fn staged_transfers_go_round_the_ring_in_chunks() -> Result<()> {
 fn a_build_that_failed_is_tried_again() -> Result<()> {
     let device = open(Adapter::private(true));
     let (add, x) = (adder(&device), device.upload(ramp(0))?);
-    let refused = refuse_once(device.engine().unwrap().adapter(), 0, BROKEN);
+    let has_refused = refuse_once(device.engine().unwrap().adapter(), Operation::Build, 0, BROKEN);
     assert_eq!(add.call((&x, 1)).unwrap_err().kind(), ErrorKind::Device);
-    assert_eq!((refused.get(), device.stats().live_bytes), (Some(&Operation::Build), ARRAY));
+    assert_eq!((has_refused.load(SeqCst), device.stats().live_bytes), (true, ARRAY));
     assert!(add.call((&x, 1))?.to_ndarray()? == ramp(1));
     Ok(())
 }

@@ -141,3 +141,21 @@ fn a_move_within_a_context_waits_on_the_device_and_keeps_its_source() -> Result<
     assert!(moved.to_ndarray()? == ramp(3));
     Ok(())
 }
+
+#[test]
+fn a_device_is_not_idle_while_another_copies_from_it() -> Result<()> {
+    let adapter = &*Adapter::private(true);
+    let (home, away) = (open(adapter), open(adapter));
+    let stall = away.engine().unwrap().uploads.stall();
+    let moved = away.upload(home.upload(ramp(0))?)?;
+    thread::scope(|scope| {
+        let waiter = scope.spawn(|| home.wait());
+        thread::sleep(WHILE);
+        assert!(!waiter.is_finished());
+        drop(stall);
+        waiter.join().unwrap()
+    })?;
+    assert!(home.engine().unwrap().pool.tenants().is_empty());
+    assert!(moved.to_ndarray()? == ramp(0));
+    Ok(())
+}
