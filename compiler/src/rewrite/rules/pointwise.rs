@@ -31,17 +31,20 @@ fn operation(term: &Term) -> Option<Pointwise> {
     term.pointwise().filter(|&op| op != Pointwise::Barrier)
 }
 
+/// Folds what every device agrees on. That includes a NaN, which PoCL 7.1 itself may fold through `exp` into 0.
 fn fold_arithmetic(rewriter: &mut Rewriter, term: &Term) -> Option<Id> {
-    fold(rewriter, operation(term).filter(|op| !op.is_approximate())?, &term.operands)
+    fold(rewriter, term, |op, value| !op.is_approximate() || value.to_f64().is_nan())
 }
 
 fn fold_function(rewriter: &mut Rewriter, term: &Term) -> Option<Id> {
-    fold(rewriter, operation(term).filter(|op| op.is_approximate())?, &term.operands)
+    fold(rewriter, term, |op, _| op.is_approximate())
 }
 
-fn fold(rewriter: &mut Rewriter, op: Pointwise, operands: &[Id]) -> Option<Id> {
+fn fold(rewriter: &mut Rewriter, term: &Term, allows: fn(Pointwise, Scalar) -> bool) -> Option<Id> {
+    let (op, operands) = (operation(term)?, &term.operands);
     let values: SmallVec<[Scalar; 3]> = operands.iter().map(|&x| rewriter.facts(x).constant).collect::<Option<_>>()?;
-    Some(rewriter.full(&rewriter.shape(operands[0]), op.evaluate(&values)))
+    let value = op.evaluate(&values);
+    allows(op, value).then(|| rewriter.full(&rewriter.shape(operands[0]), value))
 }
 
 /// `exp(broadcast(x))` is `broadcast(exp(x))`: the work is done along only the axes that some operand varies along.
