@@ -58,7 +58,7 @@ impl<'a> Bytes<'a> {
     }
 
     fn borrowed_unless_small<T: Native>(elements: &'a [T]) -> Bytes<'a> {
-        let bytes: &[u8] = bytemuck::cast_slice(elements);
+        let bytes = T::as_bytes(elements);
         if bytes.len() < SMALL_BYTES { Bytes::from(elements.to_vec()) } else { Bytes::Borrowed(bytes) }
     }
 }
@@ -74,7 +74,7 @@ impl<O> AsRef<[u8]> for Block<O> {
 
 impl<T: Native> From<Vec<T>> for Bytes<'_> {
     fn from(elements: Vec<T>) -> Self {
-        Bytes::Owned(Arc::new(Block(elements, |elements| bytemuck::cast_slice(elements))))
+        Bytes::Owned(Arc::new(Block(elements, |elements| T::as_bytes(elements))))
     }
 }
 
@@ -107,7 +107,7 @@ pub fn give(array: Box<dyn HostData + Send + Sync>) -> Result<(Passing, Bytes<'s
             return Ok((passing, pack(distinct)?.into()));
         }
         let block = Block(array, |array| {
-            bytemuck::cast_slice(Layout::of(array.host_view().get::<T>()).in_place.expect("it has not changed"))
+            T::as_bytes(Layout::of(array.host_view().get::<T>()).in_place.expect("it has not changed"))
         });
         Ok((passing, Bytes::Owned(Arc::new(block))))
     })

@@ -73,13 +73,15 @@ impl fmt::Display for DType {
 
 /// A Rust type that has a [`DType`].
 #[doc(hidden)]
-pub trait Native: bytemuck::NoUninit + Default + PartialOrd + fmt::Debug + Send + Sync {
+pub trait Native: Copy + 'static + Default + PartialOrd + fmt::Debug + Send + Sync {
     /// Its tag.
     const DTYPE: DType;
     /// Its bits, extended with zeros.
     fn to_word(self) -> u64;
     /// The value that the low bits of `word` spell.
     fn from_word(word: u64) -> Self;
+    /// The bytes of some values. A bound on bytemuck's traits instead would make that crate a public dependency.
+    fn as_bytes(values: &[Self]) -> &[u8];
     /// Appends the values that `bytes` spell in this machine's byte order.
     fn extend_from_bytes(values: &mut Vec<Self>, bytes: &[u8]);
 }
@@ -93,6 +95,9 @@ macro_rules! native {
             }
             fn from_word(word: u64) -> Self {
                 bytemuck::cast(word as $unsigned)
+            }
+            fn as_bytes(values: &[Self]) -> &[u8] {
+                bytemuck::cast_slice(values)
             }
             fn extend_from_bytes(values: &mut Vec<Self>, bytes: &[u8]) {
                 match bytemuck::try_cast_slice(bytes) {
@@ -108,6 +113,9 @@ native! { f32 F32 u32  f64 F64 u64 }
 
 impl Native for bool {
     const DTYPE: DType = DType::Bool;
+    fn as_bytes(values: &[Self]) -> &[u8] {
+        bytemuck::cast_slice(values)
+    }
     fn to_word(self) -> u64 {
         self.into()
     }

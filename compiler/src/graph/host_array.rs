@@ -48,7 +48,7 @@ impl HostArray {
 
     /// The elements as a device stores them.
     pub fn as_bytes(&self) -> &[u8] {
-        with_dtype!(self.dtype, T => bytemuck::cast_slice(self.as_slice::<T>()))
+        with_dtype!(self.dtype, T => T::as_bytes(self.as_slice::<T>()))
     }
 
     /// The type of its elements.

@@ -6,6 +6,7 @@ use super::broadcast::common_shape;
 use crate::{
     graph::{Contraction, Id, Labels, Op, Shape},
     trace::{Expr, Input, Max, Mistake, Number, Tracer, Value},
+    tree::Seal,
 };
 
 /// The ranks that `dot` accepts on the right of rank `D`.
@@ -17,10 +18,12 @@ use crate::{
 pub trait DotRank<D>: Dimension {
     /// The rank of the product.
     type Output: Dimension;
+    #[doc(hidden)]
+    const SEAL: Seal;
 }
 
 macro_rules! dots {
-    ($($left:ident $right:ident $out:ident)*) => {$(impl DotRank<$left> for $right { type Output = $out; })*};
+    ($($left:ident $right:ident $out:ident)*) => {$(impl DotRank<$left> for $right { type Output = $out; const SEAL: Seal = Seal; })*};
 }
 dots! { Ix1 Ix1 Ix0  Ix1 Ix2 Ix1  Ix2 Ix1 Ix1  Ix2 Ix2 Ix2 }
 

@@ -63,10 +63,14 @@ macro_rules! tree {
             }
         }
 
-        impl<T, $($A: $crate::tree::TreeOf<T>),*> $crate::tree::TreeOf<T> for $crate::tree!(@type $kind $($A),*) {}
+        impl<T, $($A: $crate::tree::TreeOf<T>),*> $crate::tree::TreeOf<T> for $crate::tree!(@type $kind $($A),*) {
+            const SEAL: $crate::tree::Seal = $crate::tree::Seal;
+        }
 
         impl<$($A: $crate::tree::Differentiable),*> $crate::tree::Differentiable
-            for $crate::tree!(@type $kind $($A),*) {}
+            for $crate::tree!(@type $kind $($A),*) {
+            const SEAL: $crate::tree::Seal = $crate::tree::Seal;
+        }
 
         #[allow(unused_variables, reason = "`()` has no field")]
         impl<$($A: $crate::tree::Arrays),*> $crate::tree::Arrays for $crate::tree!(@type $kind $($A),*) {
@@ -131,9 +135,13 @@ impl<A: Tree, const N: usize> Tree for [A; N] {
     }
 }
 
-impl<T, A: TreeOf<T>, const N: usize> TreeOf<T> for [A; N] {}
+impl<T, A: TreeOf<T>, const N: usize> TreeOf<T> for [A; N] {
+    const SEAL: super::Seal = super::Seal;
+}
 
-impl<A: Differentiable, const N: usize> Differentiable for [A; N] {}
+impl<A: Differentiable, const N: usize> Differentiable for [A; N] {
+    const SEAL: super::Seal = super::Seal;
+}
 
 impl<A: Arrays, const N: usize> Arrays for [A; N] {
     type Row = [A::Row; N];
@@ -185,9 +193,13 @@ impl<A: Tree> Tree for Vec<A> {
     }
 }
 
-impl<T, A: TreeOf<T>> TreeOf<T> for Vec<A> {}
+impl<T, A: TreeOf<T>> TreeOf<T> for Vec<A> {
+    const SEAL: super::Seal = super::Seal;
+}
 
-impl<A: Differentiable> Differentiable for Vec<A> {}
+impl<A: Differentiable> Differentiable for Vec<A> {
+    const SEAL: super::Seal = super::Seal;
+}
 
 impl<A: Arrays> Arrays for Vec<A> {
     type Row = Vec<A::Row>;

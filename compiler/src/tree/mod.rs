@@ -29,6 +29,9 @@ use crate::{
     trace::{Element, Expr, Expr0, Float, Value},
 };
 
+/// `arraze` does not export it, so users cannot implement a trait that asks for one.
+pub struct Seal;
+
 /// Where the arrays of a tree are. It lets the runtime add its array types to traits that the compiler declares.
 pub trait Place {
     /// An array there.
@@ -63,14 +66,20 @@ pub trait Tree: Clone {
 
 /// A tree whose elements are all `T`.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not made of `Expr`s of `{T}` alone")]
-pub trait TreeOf<T>: Tree {}
+pub trait TreeOf<T>: Tree {
+    #[doc(hidden)]
+    const SEAL: Seal;
+}
 
 /// A tree of floats.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` has no derivative: only `Expr`s of `f32` and `f64`, and trees of them, do",
     note = "let the closure capture integers and masks, or convert them with `.cast::<f32>()`"
 )]
-pub trait Differentiable: Tree {}
+pub trait Differentiable: Tree {
+    #[doc(hidden)]
+    const SEAL: Seal;
+}
 
 impl<T: Element, D: Dimension> Tree for Expr<T, D> {
     type Stacked = Expr<T, D::Larger>;
@@ -97,10 +106,14 @@ impl<T: Element, D: Dimension> Tree for Expr<T, D> {
     }
 }
 
-impl<T: Element, D: Dimension> TreeOf<T> for Expr<T, D> {}
+impl<T: Element, D: Dimension> TreeOf<T> for Expr<T, D> {
+    const SEAL: Seal = Seal;
+}
 
 #[diagnostic::do_not_recommend]
-impl<T: Float, D: Dimension> Differentiable for Expr<T, D> {}
+impl<T: Float, D: Dimension> Differentiable for Expr<T, D> {
+    const SEAL: Seal = Seal;
+}
 
 #[diagnostic::do_not_recommend]
 impl<T: Element, D: RemoveAxis> Arrays for Expr<T, D> {

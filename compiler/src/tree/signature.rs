@@ -7,6 +7,7 @@ use crate::trace::Value;
 
 /// A parameter that is a plain value while tracing. Each distinct value is traced anew.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+// It stays exhaustive, since users write `Static(x)`.
 pub struct Static<T>(pub T);
 
 /// A parameter of a compiled function: a tree, or else `usize`, `bool` or `Static`, which are all static.
