@@ -65,6 +65,47 @@ fn a_file_of_version_1_still_runs() -> Result<()> {
     assert_computes_everything(&io::load_function(path, &Device::host())?)
 }
 
+type Rare = fn(Expr1<f32>) -> Vec<Expr1<f32>>;
+
+/// What [`everything`] lacks. `function-1-rare.arraze` is this function, at the level `Exact`.
+fn rare(x: Expr1<f32>) -> Vec<Expr1<f32>> {
+    let source =
+        "kernel void twice(global const float *x, global float *y) { y[get_global_id(0)] = 2 * x[get_global_id(0)]; }";
+    // SAFETY: the launch has one work-item for each element of both arrays.
+    let twice = unsafe { Kernel::new("twice", source) };
+    let (rows, narrow) = (x.insert_axis(Axis(0)), x.cast::<u8>().cast::<i8>().cast::<u16>().cast::<i16>());
+    vec![
+        twice.launch(x.len(), x, zeros_like(x)),
+        x.scan_with(Scan::along(Axis(0)).segmented(arange(3).eq(2)), 0.0, |a, b| a + b),
+        x.pad([[1, 0]], Boundary::Wrap).pad([[0, 1]], Boundary::Edge),
+        concatenate(Axis(0), [rows.product_axis(Axis(1)), rows.min_axis(Axis(1))]),
+        concatenate(Axis(0), [rows.argmax_axis(Axis(1)), rows.argmin_axis(Axis(1))]).cast(),
+        narrow.cast::<u32>().cast::<u64>().cast::<i64>().cast::<f64>().cast(),
+        (rows * 200.0).logsumexp_axis(Axis(1)),
+    ]
+}
+
+#[test]
+fn rare_nodes_of_version_1_still_run() -> Result<()> {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/samples/function-1-rare.arraze");
+    // SAFETY: the sample is our own.
+    let results =
+        download(unsafe { io::load_function_with_kernels::<Rare>(path, &device()) }?.call(&array![2.0, 3.0, 1.0])?)
+            .wait()?;
+    let expected: [&[f32]; 7] = [
+        &[4.0, 6.0, 2.0],
+        &[2.0, 5.0, 1.0],
+        &[1.0, 2.0, 3.0, 1.0, 1.0],
+        &[6.0, 1.0],
+        &[1.0, 2.0],
+        &[2.0, 3.0, 1.0],
+        &[600.0],
+    ];
+    assert_eq!(results, expected.map(arr1));
+    assert_eq!(download(device().jit(rare).call(&array![2.0, 3.0, 1.0])?).wait()?, results);
+    Ok(())
+}
+
 #[test]
 fn a_loaded_function_keeps_its_level_its_bits_and_its_faults() -> Result<()> {
     let folder = tempfile::tempdir()?;

@@ -87,3 +87,15 @@ fn the_deepest_nest_fits_the_stack_of_a_thread() -> Result<()> {
     assert!(refusal(&in_loop(deepest)).contains("more than 128 deep"));
     Ok(())
 }
+
+#[test]
+fn every_operation_of_version_1_keeps_its_name() {
+    let names = "\
+        neg abs signum not floor ceil trunc round round_ties_even sqrt rsqrt cbrt exp exp2 exp_m1 ln ln_1p log2 \
+        log10 sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf erfc sigmoid softplus stop_gradient \
+        barrier add sub mul div rem mul_or_zero with_slope_of maximum minimum powf atan2 hypot copysign and or xor \
+        shl shr eq ne lt le select fma";
+    for name in names.split(' ') {
+        assert!(Pointwise::ALL.iter().any(|op| op.name() == name), "files hold `{name}`");
+    }
+}
