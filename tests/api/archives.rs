@@ -127,7 +127,7 @@ fn numpy_reads_what_arraze_writes() -> Result<()> {
     let python = env::var("ARRAZE_TEST_PYTHON").unwrap_or_else(|_| "python3".into());
     let run = |code: &str| Command::new(&python).args(["-c", code]).current_dir(folder.path()).output();
     if !run("import numpy").is_ok_and(|output| output.status.success()) {
-        println!("skipped: {python} has no NumPy");
+        crate::support::say_skipped(format_args!("{python} has no NumPy"));
         return Ok(());
     }
     io::save_npz(folder.path().join("model.npz"), &archive()?)?;

@@ -45,6 +45,8 @@ fn a_second_process_builds_nothing_unless_the_entry_is_damaged() {
 
     let [entry] = &files(path(&folder))[..] else { panic!("one program makes one file") };
     let whole = fs::read(entry).unwrap();
+    let name = fresh_device().name().to_owned();
+    assert!(whole.windows(name.len()).any(|text| text == name.as_bytes()), "the key does not name the device");
     let mut changed = whole.clone();
     changed[whole.len() - 100] ^= 1;
     for damaged in [&[], &whole[..whole.len() / 2], &changed] {
@@ -108,6 +110,12 @@ fn a_cache_that_is_off_or_too_small_stays_empty() {
         let is_ours = |file: &PathBuf| file.file_name().unwrap().to_string_lossy().contains("arraze");
         assert!(!files(path(&folder)).iter().any(is_ours) && !Path::new("off").exists());
     }
+}
+
+#[test]
+fn a_folder_that_cannot_be_made_costs_only_a_build() {
+    let under_a_file = Path::new(env!("CARGO_MANIFEST_DIR")).join("Cargo.toml/cache");
+    assert_eq!(in_process(&under_a_file, &[], || double_and_add_one(&fresh_device())), 1);
 }
 
 #[test]

@@ -49,7 +49,7 @@ fn an_empty_array_owns_no_buffer_and_needs_no_kernel() -> Result<()> {
 fn a_cpu_reads_a_large_view_where_it_is() -> Result<()> {
     let device = fresh_device();
     if device.kind() != DeviceKind::Cpu {
-        println!("skipped: {device} has a memory of its own");
+        crate::support::say_skipped(format_args!("{device} has a memory of its own"));
         return Ok(());
     }
     let x = Array2::<i32>::ones((1024, 1024));

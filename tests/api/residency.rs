@@ -22,7 +22,7 @@ fn halves() -> Result<Option<[Device; 2]>> {
     match Device::open("cpu") {
         Ok(cpu) if cpu.compute_units() >= 2 => Ok(cpu.split(2)?.try_into().ok()),
         _ => {
-            println!("skipped: there is no CPU driver with two cores");
+            crate::support::say_skipped("there is no CPU driver with two cores");
             Ok(None)
         }
     }

@@ -4,6 +4,7 @@
 
 use std::{
     env, fmt,
+    io::{self, Write},
     path::{Path, PathBuf},
     process::Command,
     sync::LazyLock,
@@ -128,13 +129,18 @@ fn assert_each<A: Copy + Into<f64>, E: Copy + Into<f64>, D: Dimension>(
     }
 }
 
+/// Says that the running test checks less than it could. `println!` would not be shown, since the test passes.
+pub fn say_skipped(reason: impl fmt::Display) {
+    let _ = writeln!(io::stderr(), "skipped in {}: {reason}", thread::current().name().unwrap_or("a test"));
+}
+
 /// A file of the data sets that lie beside the checkout. If it is absent, this says that the test is skipped.
 pub fn shared_data(name: &str) -> Option<PathBuf> {
     // A test binary that is copied to another machine looks in its working directory.
     let folders = [Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data"), "shared/data".into()];
     let path = folders.iter().find(|folder| folder.exists()).unwrap_or(&folders[0]).join(name);
     if !path.exists() {
-        println!("skipped: {} is absent", path.display());
+        say_skipped(format_args!("{} is absent", path.display()));
     }
     path.exists().then_some(path)
 }

@@ -49,7 +49,10 @@ impl Job<'_> {
         let test = thread::current().name().expect("a test's thread has its name").to_owned();
         let probe = Command::new(ISOLATED).args([self.launcher[0], "--version"]).output();
         if !probe.is_ok_and(|output| output.status.success()) {
-            println!("skipped: it needs {}, and leave to make network namespaces", self.launcher[0]);
+            crate::support::say_skipped(format_args!(
+                "it needs {}, and leave to make network namespaces",
+                self.launcher[0]
+            ));
             return None;
         }
         let mut command = Command::new(ISOLATED);
