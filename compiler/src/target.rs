@@ -55,6 +55,11 @@ pub struct Machine {
 }
 
 impl Machine {
+    /// How many vector registers a CPU has: AVX-512 has 32, and narrower instruction sets 16.
+    pub fn vector_registers(&self) -> usize {
+        if self.vector_lanes == 16 { 32 } else { 16 }
+    }
+
     /// The size of the work-groups that its kernels run in: a power of two.
     pub fn group_size(&self) -> usize {
         match self.processor {
@@ -80,6 +85,7 @@ impl From<Machine> for Target {
     }
 }
 
+#[doc(hidden)]
 impl From<Target> for Machine {
     fn from(target: Target) -> Machine {
         target.0

@@ -168,6 +168,15 @@ fn a_sum_has_the_same_bits_in_every_run() -> Result<()> {
     Ok(())
 }
 
+/// PoCL 7 would copy the rest of this kernel for each ragged load in it, and never finish.
+#[test]
+fn a_kernel_with_dozens_of_ragged_loads_builds() -> Result<()> {
+    let terms = Vec::from_iter((0..40).map(|term| Array1::from_elem(37, term as u8)));
+    let sum = crate::support::device().jit(|terms: Vec<Expr1<u8>>| terms.into_iter().reduce(|a, b| a + b).unwrap());
+    assert_eq!(sum.call(&terms)?.to_ndarray()?, Array1::from_elem(37, (780 % 256) as u8));
+    Ok(())
+}
+
 #[test]
 fn an_extent_may_be_zero() -> Result<()> {
     assert_holds_everywhere(|p| {

@@ -116,7 +116,7 @@ fn two_to_the_28_ones_sum_exactly() -> Result<()> {
     Ok(())
 }
 
-/// LLVM 15 takes a choice between `x` and a zero for a maximum, and then gives whichever zero it likes.
+/// Drivers take a choice between `x` and a zero for a maximum, and then give whichever zero they like.
 #[test]
 fn a_choice_beside_a_spelled_zero_keeps_its_sign() {
     assert_holds(&LEVELS[..2], |p| {
@@ -129,5 +129,7 @@ fn a_choice_beside_a_spelled_zero_keeps_its_sign() {
                 p.agrees(&format!("choice {number}"), result, EXACT);
             }
         }
+        let zeros = p.input(array![-0.0_f32, -0.0, 1.0]);
+        p.agrees("in a scan", zeros.scan(Axis(0), 0.0, |a, b| (a + b).ge(0.0).select(a + b, 0.0)), EXACT);
     });
 }

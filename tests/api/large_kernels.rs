@@ -38,6 +38,96 @@ fn products(p: &mut Program) {
     p.agrees("a narrow result", b.t().dot(a.slice(s![..44, ..]).t()), EXACT);
 }
 
+/// A machine like this one, but for which no array is too small for the schedules of the largest.
+fn eager(device: Device, machine: Machine) -> Backend {
+    Backend::new(device, Machine { long_points: 64, compute_units: 1, ..machine }.into(), "an eager machine")
+}
+
+fn short_rows(p: &mut Program) {
+    let (threes, fours, blocks) = (p.input(whole((1401, 3))), p.input(whole((1030, 4))), p.input(whole((470, 3, 3))));
+    p.agrees("records of three", threes * threes.sum_axis(Axis(1)).insert_axis(Axis(1)), EXACT);
+    p.agrees("records of flags", fours.gt(fours.slice(s![..1, ..])), EXACT);
+    p.agrees("small matrices", blocks.matmul(blocks), EXACT);
+    let (tall, wide) = (p.input(whole((1103, 21))), p.input(whole((19, 1101))));
+    p.agrees("short rows less their sums", tall - tall.sum_axis(Axis(0)), EXACT);
+    p.agrees("a transpose into short rows", wide.t() + 1.0, EXACT);
+    let (sevens, slim) = (p.input(whole((701, 7))), p.input(whole((6, 1001))));
+    p.agrees("rows of seven", sevens * sevens.slice(s![..1, ..]), EXACT);
+    p.agrees("a transpose into seven rows", -sevens.t(), EXACT);
+    p.agrees("a transpose into six columns", -slim.t(), EXACT);
+    p.agrees("turned rows less their sums", slim.t() - slim.sum_axis(Axis(0)).insert_axis(Axis(1)), EXACT);
+    p.agrees("a thin product", tall.dot(wide.slice(s![..6, ..21]).t()), EXACT);
+    let long = p.input(whole((9, 4000)));
+    p.agrees("scans of rows of several tiles", long.cumsum(Axis(1)), EXACT);
+}
+
+#[test]
+fn short_rows_are_taken_whole() {
+    let cpus = [4, 8, 16].map(|vector_lanes| Machine { vector_lanes, ..Target::cpu().into() });
+    let machines = cpus.into_iter().filter(|_| device().kind() == DeviceKind::Cpu).chain([Target::gpu().into()]);
+    let backends = machines.map(|machine| eager(device(), machine));
+    Trial::new(short_rows).assert_holds(backends, &[Rewriting::Stable], &[Inputs::Arguments]);
+}
+
+/// Each result has a shape of its own, and so a kernel.
+fn double_vectors(p: &mut Program) {
+    let close = Relative(1e-6);
+    let (line, long, rows) = (p.input(whole(4107)), p.input(whole(12_409)), p.input(whole((17, 301))));
+    p.agrees("a ragged map", line.exp(), close);
+    p.agrees("every third", long.slice(s![..;3]).tanh(), close);
+    p.agrees("a border", rows.pad([[1, 1], [2, 3]], Boundary::Constant(1.0)).exp(), close);
+    p.agrees("bytes and flags", rows.exp().cast::<u8>().gt(7), EXACT);
+    let positions = p.input(whole(4111).mapv(|x| (x as i32 + 9) * 200));
+    p.agrees("a gather", line.at(positions).exp(), close);
+}
+
+/// More values at once than any CPU has registers, and a left operand that several steps of columns share.
+fn crowded_registers(p: &mut Program) {
+    let (points, centres) = (p.input(whole((531, 12))), p.input(whole((41, 12))));
+    let offset = points.insert_axis(Axis(1)) - centres.insert_axis(Axis(0));
+    p.agrees("least distances", (offset * offset).sum_axis(Axis(2)).min_axis(Axis(1)), EXACT);
+    let x = p.input(whole(2003));
+    let [a, b, c] = iterate(5, [x, -x, x * x], |[a, b, c]| [(b - a) + (c - b), (a + c) - (b + b), (a - c) + b]);
+    p.agrees("slots that feed each other", a + b * 3.0 - c, EXACT);
+    let (left, right) = (p.input(whole((27, 107))), p.input(whole((27, 149))));
+    p.agrees("a turned left operand", left.t().dot(right), EXACT);
+    p.agrees("the same in doubles", left.cast::<f64>().t().dot(right.cast::<f64>()), EXACT);
+}
+
+#[test]
+fn every_width_of_vector_gives_the_same_results() {
+    let cpus = [4, 8, 16].map(|vector_lanes| Machine { vector_lanes, ..Target::cpu().into() });
+    let machines = if device().kind() == DeviceKind::Gpu { vec![Target::gpu().into()] } else { cpus.to_vec() };
+    let trial = Trial::new(|p| [double_vectors, crowded_registers].iter().for_each(|add| add(p)));
+    let backends = machines.into_iter().map(|machine| eager(device(), machine));
+    trial.assert_holds(backends, &[Rewriting::Stable], &[Inputs::Arguments]);
+}
+
+#[test]
+fn only_a_map_through_our_own_functions_takes_double_vectors() -> Result<()> {
+    let x = whole(5000);
+    let is_doubled = |function: fn(Expr1<f32>) -> Expr1<f32>| -> Result<bool> {
+        Ok(Device::offline(Target::cpu()).jit(function).explain(&x)?.to_opencl().contains("float16"))
+    };
+    assert!(is_doubled(|x| x.exp() * x)?);
+    assert!(
+        !is_doubled(|x| x * x)?
+            && !is_doubled(|x| x.exp().sin())?
+            && !is_doubled(|x| x.exp().sum_axis(Axis(0)).insert_axis(Axis(0)))?
+    );
+    Ok(())
+}
+
+#[test]
+fn records_and_walks_have_no_race() {
+    let found = findings(|oclgrind| {
+        let backend = eager(oclgrind.device, Target::gpu().into());
+        Trial::new(short_rows).assert_holds([backend].into_iter(), &[Rewriting::Stable], &[Inputs::Arguments]);
+        Ok(())
+    });
+    assert_eq!(found.unwrap_or_default(), "");
+}
+
 #[test]
 fn packs_and_large_tiles_have_no_race() {
     let trial = Trial::new(|p| [packs, products].iter().for_each(|add| add(p)));

@@ -17,7 +17,7 @@ const DRIVER: &str = "/usr/lib/oclgrind/liboclgrind-rt-icd.so";
 fn driver() -> Option<String> {
     let driver = env::var("ARRAZE_TEST_OCLGRIND").unwrap_or_else(|_| DRIVER.into());
     if !Path::new(&driver).exists() {
-        println!("skipped: {driver} is absent");
+        crate::support::say_skipped(format_args!("{driver} is absent"));
         return None;
     }
     Some(driver)
@@ -73,7 +73,10 @@ fn each_kind_of_fault_is_reported() {
 
 #[test]
 fn a_platform_with_no_device_hides_no_other() -> Result<()> {
-    let (Some(driver), Ok(pocl)) = (driver(), fs::read("/etc/OpenCL/vendors/pocl.icd")) else { return Ok(()) };
+    let (Some(driver), Ok(pocl)) = (driver(), fs::read("/etc/OpenCL/vendors/pocl.icd")) else {
+        crate::support::say_skipped("it needs Oclgrind and Debian's PoCL");
+        return Ok(());
+    };
     let vendors = Path::new(env!("CARGO_TARGET_TMPDIR")).join("two-drivers");
     fs::create_dir_all(&vendors)?;
     fs::write(vendors.join("a.icd"), pocl)?;
@@ -153,7 +156,10 @@ fn scans_and_sorts_have_no_race() {
         let (long, rows) = (numbers(p, 3901), numbers(p, (23, 50)));
         p.agrees("a scan of several tiles", long.cumsum(Axis(0)), EXACT);
         p.agrees("scans of rows", rows.cummax(Axis(1)), EXACT);
-        p.agrees("scans of columns", rows.t().cumsum(Axis(0)), EXACT);
+        p.agrees("scans of columns", rows.cumsum(Axis(0)), EXACT);
+        let (thin, blocks) = (numbers(p, (5300, 3)), numbers(p, (60, 9, 5)));
+        p.agrees("scans of a few long columns", thin.cumsum(Axis(0)), EXACT);
+        p.agrees("scans of small blocks", blocks.cumsum(Axis(1)), EXACT);
         p.agrees("sorted rows", rows.sort(Axis(1)), EXACT);
         p.agrees("two radix passes", long.cast::<i16>().argsort(Axis(0)), EXACT);
     });

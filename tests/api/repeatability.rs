@@ -1,10 +1,13 @@
 //! What races would disturb gives the same bits in every run.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::{
+    env,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+};
 
 use arraze::{Result, prelude::*};
 
-use crate::support::{assert_identical, device, device_name, in_child_process, schedules};
+use crate::support::{assert_identical, device, device_name, fresh_device, in_child_process, schedules};
 
 #[test]
 fn float_scatters_scans_and_histograms_repeat() -> Result<()> {
@@ -18,7 +21,7 @@ fn float_scatters_scans_and_histograms_repeat() -> Result<()> {
     };
     for backend in schedules() {
         // Only a real GPU runs work-items in orders that vary, and it is quick.
-        let runs = if backend.device.kind() == DeviceKind::Gpu { 100 } else { 3 };
+        let runs = if backend.device.kind() == DeviceKind::Gpu { 100 } else { 20 };
         let (sums, x) = (backend.jit(sums), backend.device.upload(&x)?);
         let first = download(sums.call(&x)?).wait()?;
         assert!(first.iter().all(|sums| sums.iter().all(|sum| sum.is_finite()) && sums.iter().any(|&sum| sum != 0.0)));
@@ -32,9 +35,9 @@ fn float_scatters_scans_and_histograms_repeat() -> Result<()> {
 }
 
 /// A sum, a running sum, a scatter and the gradient of a gather, as a digest of their bits.
-fn digest() -> Result<String> {
+fn digest(device: &Device) -> Result<String> {
     let x = Array1::from_shape_fn(1_000_000, |i| (i as f32).sin() * 10_f32.powi(i as i32 % 7));
-    let sums = device().jit(|x: Expr1<f32>| {
+    let sums = device.jit(|x: Expr1<f32>| {
         let (bins, zeros) = (arange(x.len()) % 3, Expr1::zeros(3));
         ravel((x.sum(), x.cumsum(Axis(0)), zeros.scatter_add(bins, x), grad(zeros, |table| table.at(bins).dot(x))))
     });
@@ -43,8 +46,17 @@ fn digest() -> Result<String> {
 }
 
 #[test]
-fn a_new_process_gives_the_same_bits() -> Result<()> {
-    let child = in_child_process(&[("ARRAZE_DEVICE", &device_name())], || digest().map(|digest| eprintln!("{digest}")));
-    assert_eq!(child.expect_success().trim(), digest()?);
+fn a_new_process_gives_the_same_bits_with_a_cold_cache_or_a_warm_one() -> Result<()> {
+    // A child exits without dropping anything.
+    let folder = env::var_os("ARRAZE_TEST_CHILD").is_none().then(tempfile::tempdir).transpose()?;
+    let cache = folder.as_ref().map_or("", |folder| folder.path().to_str().unwrap());
+    let variables = [("ARRAZE_DEVICE", &*device_name()), ("ARRAZE_CACHE_DIR", cache)];
+    let run = || {
+        let device = fresh_device();
+        digest(&device).map(|digest| eprintln!("{digest}, built: {}", device.stats().builds > 0))
+    };
+    let [cold, warm] = [(); 2].map(|()| in_child_process(&variables, run).expect_success());
+    let digest = digest(&device())?;
+    assert_eq!([cold, warm], [true, false].map(|has_built| format!("{digest}, built: {has_built}\n")));
     Ok(())
 }

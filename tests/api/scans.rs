@@ -32,10 +32,12 @@ fn unzip<D: Dimension>(pairs: &Array<(i32, i32), D>) -> (Array<i32, D>, Array<i3
 #[test]
 fn a_function_that_does_not_commute_works_on_any_axis_and_size() -> Result<()> {
     let lengths = [0, 1, 2, 31, 33, 65, 257, 2049, 4097, 70_001].map(|len| (1, len, 1));
-    let batches = [(3, 5, 7), (300, 9, 1), (5, 4100, 1), (2, 4500, 3), (2, 130, 37), (0, 4, 2), (1, 4200, 17)];
+    let short_rows = [(700, 2, 1), (333, 3, 1), (301, 2, 3), (300, 9, 1), (90, 20, 1), (70, 33, 2), (3, 5, 7)];
+    let long_rows = [(5, 4100, 1), (70, 4100, 1), (2, 4500, 3), (1, 9000, 5), (1, 4200, 17), (1, 40_000, 3)];
+    let wide_rows = [(2, 130, 37), (1, 65, 4099), (9, 4200, 9), (0, 4, 2)];
     for backend in backends() {
         let f = backend.jit(|x: Maps<Ix3>| (x.scan(Axis(1), (1, 0), traced), x.reduce(Axis(1), (1, 0), traced)));
-        for (outer, len, inner) in lengths.into_iter().chain(batches) {
+        for (outer, len, inner) in [&lengths[..], &short_rows, &long_rows, &wide_rows].concat() {
             let mut pairs = maps(Ix3(outer, len, inner));
             let got = download(&f.call(unzip(&pairs))?).wait()?;
             let totals = pairs.fold_axis(Axis(1), (1, 0), |&total, &next| plain(total, next));
@@ -224,6 +226,20 @@ fn a_scan_computes_its_own_operand() -> Result<()> {
         let explanation = f.explain(&Array1::zeros(1 << 20))?;
         assert!(explanation.peak_bytes() < (8 << 20) + (1 << 16), "{explanation}");
         assert_snapshot(&format!("kernel_scan_{name}"), last_kernel(&explanation));
+    }
+    Ok(())
+}
+
+#[test]
+fn rows_that_fill_the_device_are_scanned_in_one_pass() -> Result<()> {
+    for target in [Target::cpu(), Target::gpu()] {
+        let device = Device::offline(target);
+        let (rows, turned) =
+            (device.jit(|x: Expr2<f32>| x.cumsum(Axis(1))), device.jit(|x: Expr2<f32>| x.t().cumsum(Axis(0)) + 1.0));
+        let x = Array2::zeros((512, 20_000));
+        assert_eq!(rows.explain(&x)?.kernels().len(), 1);
+        // The sum takes the transpose with it.
+        assert_eq!(turned.explain(&x)?.kernels().len(), 2);
     }
     Ok(())
 }

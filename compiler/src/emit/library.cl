@@ -9,27 +9,36 @@ INLINE $T load_aligned_$T(global const $S *p) { return *(global const $T *)p; }
 
 INLINE void store_aligned_$T(global $S *p, $T value) { *(global $T *)p = value; }
 
-// The first `live` elements, and then the last of them again.
-INLINE $T load_tail_$T(global const $S *p, long stride, int live) {
-    $S lanes[$N];
+// The first `live` elements, and then the last of them again. Inlined, each such loop would double the time of a build:
+// PoCL 7 adds barriers to it, and then copies all that follows the branch around it.
+static __attribute__((noinline)) void read_lanes_$T($S *lanes, global const $S *p, long stride, int live) {
     #pragma unroll 1
     for (int lane = 0; lane < $N; lane++) lanes[lane] = p[max(min(lane, live - 1), 0) * stride];
+}
+
+static __attribute__((noinline)) void write_lanes_$T(const $S *lanes, global $S *p, long stride, int live) {
+    #pragma unroll 1
+    for (int lane = 0; lane < min(live, $N); lane++) p[lane * stride] = lanes[lane];
+}
+
+INLINE $T load_tail_$T(global const $S *p, long stride, int live) {
+    $S lanes[$N];
+    read_lanes_$T(lanes, p, stride, live);
     return load_private_$T(lanes);
 }
 
 INLINE void store_tail_$T(global $S *p, long stride, int live, $T value) {
     $S lanes[$N];
     store_private_$T(lanes, value);
-    #pragma unroll 1
-    for (int lane = 0; lane < min(live, $N); lane++) p[lane * stride] = lanes[lane];
+    write_lanes_$T(lanes, p, stride, live);
 }
 
 INLINE $T load_$T(global const $S *p, int live) {
     if (LIKELY(live >= $N)) return *(global const unaligned_$T *)p;
 #if defined(LOAD_WORDS) && $WORDS
-    union { $I words[$WORDS]; $T whole; } v;
-    for (int k = 0; k < $WORDS; k++) v.words[k] = LOAD_WORDS((const int *)(size_t)p + k * $N, live * $WORDS - k * $N);
-    return convert_$U(LANES < live) ? v.whole : ($T)p[max(live, 1) - 1];
+    union { int$R words[$REGISTERS]; $T whole; } v;
+    for (int k = 0; k < $REGISTERS; k++) v.words[k] = LOAD_WORDS((const int *)(size_t)p + k * $R, live * $WORDS - k * $R);
+    return convert_$U($LANES < live) ? v.whole : ($T)p[max(live, 1) - 1];
 #else
     return load_tail_$T(p, 1, live);
 #endif
@@ -41,8 +50,8 @@ INLINE void store_$T(global $S *p, int live, $T value) {
         return;
     }
 #if defined(STORE_WORDS) && $WORDS
-    union { $T whole; $I words[$WORDS]; } v = {value};
-    for (int k = 0; k < $WORDS; k++) STORE_WORDS((int *)(size_t)p + k * $N, live * $WORDS - k * $N, v.words[k]);
+    union { $T whole; int$R words[$REGISTERS]; } v = {value};
+    for (int k = 0; k < $REGISTERS; k++) STORE_WORDS((int *)(size_t)p + k * $R, live * $WORDS - k * $R, v.words[k]);
 #else
     store_tail_$T(p, 1, live, value);
 #endif
@@ -73,26 +82,25 @@ INLINE void fetch_early_$T(global const $S *p) {
 #endif
 }
 
-// A processor's own prefetching stops at the end of each page, so a walk through memory asks for the next.
-INLINE $T load_ahead_$T(global const $S *p, int live) {
-    fetch_early_$T(p + 4096 / $BYTES);
+INLINE $T load_ahead_$T(global const $S *p, long ahead, int live) {
+    fetch_early_$T(p + ahead);
     return load_$T(p, live);
 }
 
-INLINE void store_ahead_$T(global $S *p, int live, $T value) {
-    fetch_early_$T(p + 4096 / $BYTES);
+INLINE void store_ahead_$T(global $S *p, long ahead, int live, $T value) {
+    fetch_early_$T(p + ahead);
     store_$T(p, live, value);
 }
 
 // For a stride from 2 to 4, shuffles are several times as quick as a gather. The last load ends at the last element.
 INLINE $T load_spaced_$T(global const $S *p, int stride, int live) {
     if (!LIKELY(live >= $N)) return load_tail_$T(p, stride, live);
-    int last = ($N - 1) * (stride - 1);
-    $T a = load_ahead_$T(p, $N), b = load_ahead_$T(p + min($N, last), $N);
+    int last = ($N - 1) * (stride - 1), page = 4096 / $BYTES;
+    $T a = load_ahead_$T(p, page, $N), b = load_ahead_$T(p + min($N, last), page, $N);
     if (stride == 2) return ($T)($EVERY_2);
-    $T c = load_ahead_$T(p + min(2 * $N, last), $N);
+    $T c = load_ahead_$T(p + min(2 * $N, last), page, $N);
     if (stride == 3) return ($T)($EVERY_3);
-    $T d = load_ahead_$T(p + last, $N);
+    $T d = load_ahead_$T(p + last, page, $N);
     return ($T)($EVERY_4);
 }
 
@@ -131,6 +139,26 @@ INLINE $T float_signum_$T($T a) { return a != a ? a : with_sign_$T(($T)1, a); }
 
 // Not every driver converts NaN to the integer 0.
 INLINE $T nan_to_zero_$T($T a) { return a != a ? ($T)0 : a; }
+
+// Quicker than a CPU driver's `convert_int_sat`. The greatest `int` is the complement of the least.
+INLINE $I saturated_int_$T($T a) {
+    $T least = ($T)(-0x1p31f), bounded = a > least ? a : least;
+    return (a == a) & (convert_$I(a >= 0x1p31f ? least : bounded) ^ (a >= 0x1p31f));
+}
+
+// The number of the first lane that is true, or else $N.
+INLINE int first_true_$T($T tests) {
+#if defined(__AVX__) && $N >= 8
+    union { $T whole; float8 parts[$N / 8]; } v = {tests};
+    int bits = __builtin_ia32_movmskps256(v.parts[0]) | __builtin_ia32_movmskps256(v.parts[$N / 8 - 1]) << ($N - 8);
+    return __builtin_ctz(bits | 1 << $N);
+#else
+    $T numbers = tests ? $LANES : ($T)$N;
+    int first = $N;
+    $LEAST;
+    return first;
+#endif
+}
 
 // Unsigned numbers in the order of a sort: the zeros tie, and every NaN is last.
 INLINE $U float_key_$T($T a) {
@@ -265,11 +293,15 @@ INLINE $T float_rem_$T($T a, $T b) {
 }
 
 // PoCL's vectors of doubles go wrong on subnormal bases and on some overflows, but its scalars do not.
+static __attribute__((noinline)) void raise_lanes_$T($S *bases, const $S *exponents) {
+    #pragma unroll 1
+    for (int lane = 0; lane < $N; lane++) bases[lane] = pow(bases[lane], exponents[lane]);
+}
+
 INLINE $T pow_$T($T x, $T y) {
     $S bases[$N], exponents[$N];
     store_private_$T(bases, x);
     store_private_$T(exponents, y);
-    #pragma unroll 1
-    for (int lane = 0; lane < $N; lane++) bases[lane] = pow(bases[lane], exponents[lane]);
+    raise_lanes_$T(bases, exponents);
     return load_private_$T(bases);
 }

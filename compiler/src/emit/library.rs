@@ -2,7 +2,7 @@
 //!
 //! A template spells `$T` for its type, `$S` for one lane of that, `$U` for the unsigned type of the same width, `$I`
 //! and `$L` for `int` and `long` with the same lanes, and `$N` for their number.
-//! `$P` is `$U` widened as far as C would promote it.
+//! `$P` is `$U` widened as far as C would promote it, and `$R` is the number of 32-bit words in a CPU's register.
 
 use std::{
     collections::{BTreeMap, btree_map::Entry},
@@ -70,7 +70,7 @@ impl<'a> Library<'a> {
     pub fn function(&mut self, name: &str, ty: Type) -> String {
         let (position, template) = TEMPLATES[name];
         if let Entry::Vacant(entry) = self.used.entry((position, ty)) {
-            entry.insert(instantiate(template, ty));
+            entry.insert(instantiate(template, ty, self.machine));
             for needed in mentions(template) {
                 self.function(needed, ty);
             }
@@ -118,7 +118,7 @@ fn mentions(template: &str) -> impl Iterator<Item = &str> {
     words.filter_map(|word| word.strip_suffix("_$T")).filter(|&name| name != "as")
 }
 
-fn instantiate(template: &str, ty: Type) -> String {
+fn instantiate(template: &str, ty: Type, machine: &Machine) -> String {
     let like = |dtype| Spelled(Type { dtype, ..ty }).to_string();
     let unsigned = DType::ALL.into_iter().find(|u| u.is_integer() && !u.is_signed() && u.bytes() == ty.dtype.bytes());
     let unsigned = unsigned.expect("every width has an unsigned type");
@@ -137,8 +137,12 @@ fn instantiate(template: &str, ty: Type) -> String {
         ("$EVERY_4", every(4)),
         ("$STRIDED", each_lane(|lane| format!("p[{lane} * stride]"))),
         ("$GATHERED", each_lane(|lane| format!("p[at.s{lane:x}]"))),
+        ("$LEAST", each_lane(|lane| format!("first = min(first, numbers.s{lane:x})"))),
         ("$DEALT", each_lane(|lane| format!("p[{lane} * stride] = value.s{lane:x}"))),
         ("$WORDS", (ty.dtype.bytes() / 4).to_string()),
+        ("$REGISTERS", (ty.dtype.bytes() / 4 * ty.lanes / machine.vector_lanes).to_string()),
+        ("$R", machine.vector_lanes.to_string()),
+        ("$LANES", lane_numbers(ty.lanes, machine)),
         ("$LAST", format!("s{:x}", ty.lanes - 1)),
         ("$MIN", literal(Scalar::lowest(ty.dtype))),
         ("$BITS", (8 * ty.dtype.bytes()).to_string()),
@@ -153,6 +157,11 @@ fn instantiate(template: &str, ty: Type) -> String {
     ]
     .iter()
     .fold(template.to_owned(), |text, (hole, filling)| text.replace(hole, filling))
+}
+
+/// The vector `0, 1, 2, ..`, of one register or of two.
+pub fn lane_numbers(lanes: usize, machine: &Machine) -> String {
+    if lanes > machine.vector_lanes { format!("(int{lanes})(LANES, LANES + {})", lanes / 2) } else { "LANES".into() }
 }
 
 /// A type by its name in OpenCL C.

@@ -2,6 +2,7 @@
 
 use crate::{
     graph::{DType, Pointwise},
+    kernel::is_inlined_on_cpu,
     target::Processor,
 };
 
@@ -25,8 +26,6 @@ pub enum Spelling {
 pub fn spelling(op: Pointwise, dtype: DType, processor: Processor) -> Spelling {
     use {Pointwise::*, Spelling::*};
     let (is_bool, is_integer) = (dtype == DType::Bool, dtype.is_integer());
-    // Ours are inlined, give scalars and vectors the same bits, and beat those of CPU drivers.
-    let has_own_maths = processor == Processor::Cpu && dtype == DType::F32;
     match op {
         Not if is_bool => Prefix("!"),
         Maximum if is_bool => Infix("|"),
@@ -67,8 +66,8 @@ pub fn spelling(op: Pointwise, dtype: DType, processor: Processor) -> Spelling {
         Abs if processor == Processor::Cpu => Library("magnitude"),
         Copysign if processor == Processor::Cpu => Library("with_sign"),
         Rsqrt if processor == Processor::Cpu => Library("rsqrt"),
-        Exp | ExpM1 | Ln | Tanh | Hypot if has_own_maths => Library(op.name()),
-        Sin | Cos | Tan if has_own_maths => Mended(op.name()),
+        _ if processor == Processor::Cpu && is_inlined_on_cpu(op, dtype) => Library(op.name()),
+        Sin | Cos | Tan if processor == Processor::Cpu && dtype == DType::F32 => Mended(op.name()),
         Exp if dtype == DType::F64 => Mended("exp_to_the_limit"),
         Rem if dtype == DType::F64 => Library("float_rem"),
         Pow if processor == Processor::Cpu && dtype == DType::F64 => Library("pow"),

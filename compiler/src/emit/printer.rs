@@ -3,7 +3,7 @@
 use std::{fmt::Write, ops::Range};
 
 use super::{
-    library::{Library, Spelled, literal},
+    library::{Library, Spelled, lane_numbers, literal},
     operations::{Spelling, spelling},
 };
 use crate::{
@@ -167,9 +167,9 @@ impl<'k> Printer<'k, '_, '_> {
             }
             Pattern::Aligned => self.call_on_address("store_aligned", value.ty, access, &[value]),
             Pattern::Whole => self.call_on_address("store_private", value.ty, access, &[value]),
-            Pattern::Run { live } => {
-                let function = if self.kernel.is_streaming { "store_ahead" } else { "store" };
-                self.call_on_address(function, value.ty, access, &[live, value])
+            Pattern::Run { live, ahead: None } => self.call_on_address("store", value.ty, access, &[live, value]),
+            Pattern::Run { live, ahead: Some(ahead) } => {
+                self.call_on_address("store_ahead", value.ty, access, &[ahead, live, value])
             }
             Pattern::Strided { stride, live } => {
                 self.call_on_address("store_strided", value.ty, access, &[stride, live, value])
@@ -184,9 +184,8 @@ impl<'k> Printer<'k, '_, '_> {
             _ if ty.lanes == 1 => self.element(access),
             Pattern::Aligned => self.call_on_address("load_aligned", ty, access, &[]),
             Pattern::Whole => self.call_on_address("load_private", ty, access, &[]),
-            Pattern::Run { live } => {
-                self.call_on_address(if self.kernel.is_streaming { "load_ahead" } else { "load" }, ty, access, &[live])
-            }
+            Pattern::Run { live, ahead: None } => self.call_on_address("load", ty, access, &[live]),
+            Pattern::Run { live, ahead: Some(ahead) } => self.call_on_address("load_ahead", ty, access, &[ahead, live]),
             Pattern::Strided { stride, live } => {
                 let function = if matches!(stride.as_integer(), Some(2..=4)) { "load_spaced" } else { "load_strided" };
                 self.call_on_address(function, ty, access, &[stride, live])
@@ -247,7 +246,11 @@ impl<'k> Printer<'k, '_, '_> {
             }
             ExprKind::GroupId => self.bound(Binding::Prefix, needed, |p| put!(p, "({ty})get_group_id(0)")),
             ExprKind::LocalId => self.bound(Binding::Prefix, needed, |p| put!(p, "({ty})get_local_id(0)")),
-            ExprKind::LaneNumbers => put!(self, "LANES"),
+            ExprKind::LaneNumbers => put!(self, "{}", lane_numbers(expr.ty.lanes, self.library.machine)),
+            ExprKind::FirstTrue(tests) => {
+                let name = self.library.function("first_true", tests.ty);
+                self.call(&name, [tests]);
+            }
             ExprKind::Splat(scalar) => self.bound(Binding::Prefix, needed, |p| {
                 put!(p, "{}", if scalar.ty.dtype == DType::Bool { "-" } else { "" });
                 p.call(&format!("({ty})"), [scalar]);
@@ -300,8 +303,13 @@ impl<'k> Printer<'k, '_, '_> {
             "<" | "<=" | "==" | "!=" => (Binding::Loose, Binding::Sum, Binding::Sum),
             _ => (Binding::Loose, Binding::Prefix, Binding::Prefix),
         };
-        // Beside a vector, C stretches a scalar by itself.
+        // By itself, C widens an `int` beside a `long`, and stretches a scalar beside a vector.
         let (a, b) = match (&*a.kind, &*b.kind) {
+            (_, ExprKind::Apply(Pointwise::Cast(DType::I64), narrow))
+                if a.ty == DType::I64.into() && narrow[0].ty == DType::I32.into() =>
+            {
+                (a, &narrow[0])
+            }
             (_, ExprKind::Splat(scalar)) if scalar.ty.dtype != DType::Bool => (a, scalar),
             (ExprKind::Splat(scalar), _) if scalar.ty.dtype != DType::Bool => (scalar, b),
             _ => (a, b),
@@ -348,6 +356,10 @@ impl<'k> Printer<'k, '_, '_> {
                 put!(p, "({})", Spelled(to));
                 p.expr(from, Binding::Prefix);
             });
+        }
+        if (from.ty.dtype, to.dtype) == (DType::F32, DType::I32) && to.lanes > 1 {
+            let function = self.library.function("saturated_int", from.ty);
+            return self.call(&function, [from]);
         }
         put!(self, "convert_{}{}(", Spelled(to), if saturates { "_sat" } else { "" });
         if saturates {

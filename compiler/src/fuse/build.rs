@@ -296,7 +296,7 @@ impl NestBuilder<'_, '_> {
 fn cut(nest: &mut Nest, axis: Axis, partials: &[usize], volume: f64, memory: &mut Memory) {
     let has_crossing = partials.iter().any(|&output| !nest.outputs[output].inner.is_empty());
     let others = AxisSet::of(&nest.parallel).volume(&nest.axes);
-    let chunk = memory.policy.chunk(nest, axis.extent, others, volume, has_crossing);
+    let chunk = memory.policy.chunk(nest, axis, others, volume, has_crossing);
     let part = add_axis(nest, axis.extent.div_ceil(chunk));
     nest.parallel.insert(0, part);
     nest.split = Some(Split { axis, part, chunk });

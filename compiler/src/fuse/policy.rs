@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     graph::{Axes, Graph, Id, Node, Op},
+    index::Axis,
     kernel::Nest,
     plan::Passing,
     target::{Machine, Processor},
@@ -29,10 +30,10 @@ pub const ONE_GROUP: f64 = (1 << 14) as f64;
 const SHARED_COLUMN: usize = 1024;
 /// A driver's build time grows faster than the kernel.
 const MAX_OPERATIONS: usize = 512;
-/// A product that is at least this long along all three axes is tiled. A CPU also tiles thinner ones.
+/// A product that is shorter along one of its three axes is thin, and gains less from tiles.
 const THICK_PRODUCT: usize = 24;
-/// One of a batch with no more points than this is over before a tile would pay.
-const SMALL_PRODUCT: usize = 16 * 16 * 16;
+/// One of a batch with no more points than this is over before a tile would pay: on a CPU, and on a GPU.
+const SMALL_PRODUCT: [usize; 2] = [16 * 16 * 16, 11 * 11 * 11];
 
 /// A graph, with what is known of it and of the device.
 pub struct Policy<'a> {
@@ -141,11 +142,13 @@ impl<'a> Policy<'a> {
         let node = &self.graph[id];
         let Op::Reduce(reducer, reduced) = &node.op else { return false };
         let whole = &self.graph[node.operands[0]].ty;
-        let [least_side, least_depth] = match self.machine.processor {
-            Processor::Gpu => [THICK_PRODUCT; 2],
+        let is_gpu = self.machine.processor == Processor::Gpu;
+        let [least_side, least_depth] = match self.is_reduced[id.index()] {
+            // A thin product that a GPU finishes at once is not worth a launch of its own.
+            _ if is_gpu && whole.len() < self.machine.long_points => [THICK_PRODUCT; 2],
             // A tiled product is stored, which costs more than a thin one gains if it could be reduced on the spot.
-            Processor::Cpu if self.is_reduced[id.index()] => [SHORT_EXTENT + 1, THICK_PRODUCT],
-            Processor::Cpu => [TINY_EXTENT + 1; 2],
+            true => [if is_gpu { TINY_EXTENT } else { SHORT_EXTENT } + 1, THICK_PRODUCT],
+            false => [TINY_EXTENT + 1; 2],
         };
         let depth = self.reduced_len(node);
         if reducer.gives_position() || depth < least_depth || whole.len() < self.machine.long_points / 16 {
@@ -157,8 +160,9 @@ impl<'a> Policy<'a> {
         let is_side = |&axis: &usize| !reduced.contains(&axis) && factors.clone().any(|factor| factor & 1 << axis != 0);
         let sides = (0..whole.rank()).filter(|&axis| whole.shape[axis] >= least_side).filter(is_side);
         let are_apart = |both: Dimensions| factors.clone().all(|factor| factor & both != both);
-        let is_worth_tiling =
-            |rows: usize, columns: usize| rows.max(columns) > SHORT_EXTENT && rows * columns * depth > SMALL_PRODUCT;
+        let is_worth_tiling = |rows: usize, columns: usize| {
+            rows.max(columns) > SHORT_EXTENT && rows * columns * depth > SMALL_PRODUCT[usize::from(is_gpu)]
+        };
         let mut pairs = sides
             .clone()
             .flat_map(|row| sides.clone().filter(move |&column| row < column).map(move |column| (row, column)));
@@ -201,9 +205,11 @@ impl<'a> Policy<'a> {
             && (self.machine.vector_lanes..=self.max_crossing_extent()).contains(&columns)
     }
 
-    /// The length of a part of an axis of `len`, in a nest of `volume` points whose other parallel axes have `others`.
-    pub fn chunk(&self, nest: &Nest, len: usize, others: f64, volume: f64, has_crossing: bool) -> usize {
-        let units = self.machine.compute_units as f64;
+    /// The length of a part of `axis`, in a nest of `volume` points whose other parallel axes have `others`.
+    pub fn chunk(&self, nest: &Nest, axis: Axis, others: f64, volume: f64, has_crossing: bool) -> usize {
+        let (len, units) = (axis.extent, self.machine.compute_units as f64);
+        let runs_along_memory =
+            nest.terms.iter().filter_map(|(_, term)| term.form.index()).all(|at| at.steps(axis).1 <= 1);
         // How many groups fill the device, how many results a group takes, and the least and most that a part holds.
         let (groups, results, least_points, longest) = match (self.machine.processor, nest.is_product) {
             // Sums in memory are not blocked, so their parts are as short as a block.
@@ -217,7 +223,7 @@ impl<'a> Policy<'a> {
                 let rows_at_once = (2048 / ((volume / others) as usize / len).next_power_of_two()).max(1);
                 (12.0 * units, 1.0, ONE_GROUP, 64 * rows_at_once)
             }
-            (Processor::Gpu, false) => (8.0 * units, 1024.0, 4096.0, usize::MAX),
+            (Processor::Gpu, false) => (8.0 * units, if runs_along_memory { 1.0 } else { 1024.0 }, 4096.0, usize::MAX),
         };
         let groups_a_part = (others / results).ceil();
         // Each partial result stands for many points, so that they are never a large array themselves.

@@ -7,6 +7,9 @@ use crate::{
     plan::Argument,
 };
 
+/// A processor's own prefetching stops at the end of each page, so a walk through memory asks this far ahead.
+pub const PAGE_BYTES: usize = 4096;
+
 /// What one work-item runs, and how it is launched.
 #[derive(Clone, Debug, Default)]
 pub struct Kernel {
@@ -20,8 +23,6 @@ pub struct Kernel {
     pub groups: usize,
     /// How many work-items each has.
     pub group_size: usize,
-    /// Whether its vectors walk along memory, so that what lies a page ahead is soon needed.
-    pub is_streaming: bool,
 }
 
 impl Kernel {
@@ -135,8 +136,8 @@ pub enum Pattern {
     Whole,
     /// Side by side in a buffer, all inside, and aligned as the vector is.
     Aligned,
-    /// Side by side.
-    Run { live: Expr },
+    /// Side by side. What lies so many elements `ahead` is soon needed too, and may be outside the array.
+    Run { live: Expr, ahead: Option<Expr> },
     /// Evenly spaced.
     Strided { stride: Expr, live: Expr },
     /// Each at most one past the lane before, so that the ends tell whether they are side by side. For loads.
@@ -169,6 +170,8 @@ pub enum ExprKind {
     LocalId,
     /// The vector `0, 1, 2, ..`.
     LaneNumbers,
+    /// The number of the first lane that is true, or that of the lanes if none is.
+    FirstTrue(Expr),
     /// A scalar in every lane.
     Splat(Expr),
     /// Half of a vector's lanes.
@@ -191,8 +194,6 @@ pub enum ExprKind {
 pub enum Pick {
     Lo,
     Hi,
-    Even,
-    Odd,
 }
 
 /// An operation on two indices.
@@ -246,6 +247,19 @@ impl Expr {
         Expr::new(Type { lanes: self.ty.lanes / 2, ..self.ty }, ExprKind::Pick(half, self.clone()))
     }
 
+    /// The number of its first lane that is true, or that of its lanes.
+    pub fn first_true(&self) -> Expr {
+        Expr::new(DType::I32, ExprKind::FirstTrue(self.clone()))
+    }
+
+    /// Whether none of its lanes is true.
+    pub fn is_all_false(&self) -> Expr {
+        match self.ty.lanes {
+            1 => Expr::apply(Pointwise::Not, &[self]),
+            lanes => Expr::apply(Pointwise::Eq, &[&self.first_true(), &Expr::integer(DType::I32, lanes as i64)]),
+        }
+    }
+
     /// The lanes with these numbers.
     pub fn swizzle(&self, lanes: Vec<usize>) -> Expr {
         Expr::new(Type { lanes: lanes.len(), ..self.ty }, ExprKind::Swizzle(self.clone(), lanes))
@@ -265,6 +279,38 @@ impl Expr {
         let lanes = operands.iter().map(|operand| operand.ty.lanes).max().unwrap_or(1);
         let stretched = operands.iter().map(|&operand| operand.clone().splat(lanes)).collect();
         Expr::new(Type { dtype: op.result(last.ty.dtype), lanes }, ExprKind::Apply(op, stretched))
+    }
+
+    /// Visits each variable that it reads, buffers and arrays too.
+    pub fn each_variable(&self, visit: &mut impl FnMut(Var)) {
+        use ExprKind::*;
+        let parts = match &*self.kind {
+            Var(var) => return visit(*var),
+            Literal(_) | Constant(_) | GroupId | LocalId | LaneNumbers => return,
+            FirstTrue(x) | Splat(x) | Pick(_, x) | Swizzle(x, _) => vec![x],
+            Join(parts) | Apply(_, parts) => parts.iter().collect(),
+            Index(_, a, b) => vec![a, b],
+            Load(Access { memory, at, pattern }) => {
+                visit(*memory);
+                match pattern {
+                    Pattern::Run { live, ahead } => [at, live].into_iter().chain(ahead).collect(),
+                    Pattern::Strided { stride, live } => vec![at, stride, live],
+                    Pattern::Whole | Pattern::Aligned | Pattern::Creeping | Pattern::Scattered => vec![at],
+                }
+            }
+        };
+        parts.into_iter().for_each(|part| part.each_variable(visit));
+    }
+
+    /// The same index, with its sums and products in 64 bits.
+    pub fn widened(&self) -> Expr {
+        match (&*self.kind, self.as_integer()) {
+            (_, Some(value)) => Expr::integer(DType::I64, value),
+            (ExprKind::Index(op @ (IndexOp::Add | IndexOp::Sub | IndexOp::Mul), a, b), _) => {
+                a.widened().index(*op, b.widened())
+            }
+            _ => Expr::apply(Pointwise::Cast(DType::I64), &[self]),
+        }
     }
 
     /// Arithmetic on two indices, folded where constants allow.

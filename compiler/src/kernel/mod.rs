@@ -12,7 +12,10 @@ mod steps;
 mod substitution;
 
 pub use bins::{Bins, Method, Team, has_atomics, run_chunk};
-pub use code::{Access, Expr, ExprKind, IndexOp, Kernel, Pattern, Pick, Role, Statement, Type, Var, Variable};
+pub use code::{
+    Access, Expr, ExprKind, IndexOp, IndexOperand, Kernel, PAGE_BYTES, Pattern, Pick, Role, Statement, Type, Var,
+    Variable,
+};
 pub use nest::{Form, Lookup, Nest, Output, Split, Term, TermId, Terms};
 pub use reduction::{Arithmetic, Reduction, State, absorb, initial_state, merge};
 pub use steps::{Overlap, Steps, TileSide};
@@ -38,4 +41,11 @@ pub fn is_elementary(op: Pointwise) -> bool {
     use Pointwise::*;
     matches!(op, Cbrt | Exp | Exp2 | ExpM1 | Ln | Ln1p | Log2 | Log10 | Erf | Erfc | Pow | Hypot)
         || matches!(op, Sin | Cos | Tan | Asin | Acos | Atan | Atan2 | Sinh | Cosh | Tanh | Asinh | Acosh | Atanh)
+}
+
+/// Whether a CPU's kernels have our own code for an elementary function. It is inlined, gives every number of lanes the
+/// same bits, and beats a driver's.
+pub fn is_inlined_on_cpu(op: Pointwise, dtype: DType) -> bool {
+    use Pointwise::*;
+    dtype == DType::F32 && matches!(op, Exp | ExpM1 | Ln | Tanh | Hypot)
 }

@@ -43,7 +43,9 @@ pub trait Substitution {
     /// As `block`.
     fn access(&self, Access { memory, at, pattern }: &Access) -> Access {
         let pattern = match pattern {
-            Pattern::Run { live } => Pattern::Run { live: self.expr(live) },
+            Pattern::Run { live, ahead } => {
+                Pattern::Run { live: self.expr(live), ahead: ahead.as_ref().map(|distance| self.expr(distance)) }
+            }
             Pattern::Strided { stride, live } => Pattern::Strided { stride: self.expr(stride), live: self.expr(live) },
             Pattern::Whole | Pattern::Aligned | Pattern::Creeping | Pattern::Scattered => pattern.clone(),
         };
@@ -58,6 +60,7 @@ pub trait Substitution {
             GroupId => return self.group(expr),
             LocalId | LaneNumbers | Literal(_) | Constant(_) => return expr.clone(),
             Var(var) => Var(self.var(*var)),
+            FirstTrue(tests) => FirstTrue(self.expr(tests)),
             Splat(scalar) => Splat(self.expr(scalar)),
             Pick(half, vector) => Pick(*half, self.expr(vector)),
             Swizzle(vector, lanes) => Swizzle(self.expr(vector), lanes.clone()),

@@ -32,7 +32,8 @@ fn expand_node(b: &mut Builder, node: &Node, operands: &[Id], may_fuse: bool) ->
         (Op::Pointwise(Softplus), &[x]) => softplus(b, x),
         (Op::Pointwise(MulOrZero), &[x, y]) => mul_or_zero(b, x, y),
         (&Op::Pointwise(op @ (Maximum | Minimum | Select)), _) => {
-            let choices: Operands = operands.iter().map(|&x| with_negative_zero_hidden(b, x)).collect();
+            let hides_both = op == Select && chooses_what_it_compares(b.graph, operands);
+            let choices: Operands = operands.iter().map(|&x| with_zero_hidden(b, x, hides_both)).collect();
             b.apply(op, &choices)
         }
         (Op::Concatenate(axis), parts) => concatenate(b, *axis, parts),
@@ -59,12 +60,24 @@ fn zeros(b: &mut Builder, ty: &ArrayType) -> Id {
     b.full(&ty.shape, Scalar::zero(ty.dtype))
 }
 
-/// `x`, but as a kernel's argument if it is `-0.0`. LLVM 15 loses the sign of the other zero in a choice against that.
-fn with_negative_zero_hidden(b: &mut Builder, x: Id) -> Id {
+/// Whether a `select` looks like a minimum or a maximum.
+fn chooses_what_it_compares(graph: &Graph, operands: &[Id]) -> bool {
+    let test = &graph[operands[0]];
+    matches!(test.op, Op::Pointwise(op) if op.is_comparison())
+        && operands[1..].iter().any(|x| test.operands.contains(x))
+}
+
+/// `x`, but as a kernel's argument if it is `-0.0`, or either zero if `hides_both`.
+///
+/// A driver that sees a choice against a zero takes it for an extreme, and loses the sign of the other operand's zero:
+/// LLVM 15 against `-0.0`, and NVIDIA's against `0.0` too.
+fn with_zero_hidden(b: &mut Builder, x: Id, hides_both: bool) -> Id {
     let Node { op, operands, ty, .. } = &b.graph[x];
     let number = if let Op::View(View::Broadcast { .. }) = op { &b.graph[operands[0]].op } else { op };
     match *number {
-        Op::Literal(zero) if zero.to_f64().to_bits() == (-0.0_f64).to_bits() => {
+        Op::Literal(zero)
+            if ty.dtype.is_float() && zero.to_f64() == 0.0 && (hides_both || zero.to_f64().is_sign_negative()) =>
+        {
             let shape = ty.shape.clone();
             let argument = b.add(Op::Size(zero), &[]);
             b.broadcast(argument, &shape, &[])

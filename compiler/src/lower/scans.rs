@@ -8,14 +8,14 @@ use std::{collections::BTreeMap, sync::Arc};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::graph::{
-    ArrayType, Axes, Body, Builder, Combiner, DType, Graph, Id, Op, Operands, Pointwise, Scalar, Scan, Scanner, Sort,
-    View,
+    ArrayType, Axes, Body, Builder, Combiner, DType, Graph, Id, Node, Op, Operands, Pointwise, Scalar, Scan, Scanner,
+    Sort, View,
 };
 
 /// The most components of a scanner, whose kernels take three buffers for each. A wider scan is a tree of slices.
 const MAX_COMPONENTS: usize = 32;
 /// The most operations that a scanner takes over. It computes them twice.
-const MAX_TAKEN: usize = 12;
+const MAX_TAKEN: usize = 10;
 
 /// Whether a scan is too wide for a scanner.
 pub fn is_too_wide(scan: &Scan) -> bool {
@@ -27,6 +27,7 @@ pub fn place(graph: Graph, lower: &dyn Fn(&Graph) -> Graph) -> Graph {
     if !graph.nodes().any(|(_, node)| matches!(node.op, Op::Scan(_) | Op::Sort(_))) {
         return graph;
     }
+    let graph = along_memory(graph);
     let uses = graph.use_counts();
     let (mut siblings, mut ordered) = (FxHashMap::<_, u32>::default(), FxHashSet::default());
     for (_, node) in graph.nodes().filter(|(id, _)| uses[id.index()] > 0) {
@@ -63,6 +64,26 @@ pub fn place(graph: Graph, lower: &dyn Fn(&Graph) -> Graph) -> Graph {
             op => b.add(op.clone(), operands),
         }
     })
+}
+
+/// Scans a transposed array before it is transposed, if the scan then runs along memory. Its users take the transpose.
+fn along_memory(graph: Graph) -> Graph {
+    let order_of = |x: &Id| if let Op::View(View::Permute(order)) = &graph[*x].op { Some(order) } else { None };
+    let turned = |node: &Node| {
+        let (Op::Scan(scan), Some(order)) = (&node.op, node.operands.first().and_then(order_of)) else { return None };
+        let is_alike = node.operands.iter().all(|x| order_of(x) == Some(order));
+        (is_alike && !scan.is_total && order[scan.axis] == order.len() - 1).then(|| (scan.clone(), order))
+    };
+    if graph.nodes().all(|(_, node)| turned(node).is_none()) {
+        return graph;
+    }
+    let moved = graph.rebuild(|b, id, operands| {
+        let Some((scan, order)) = turned(&graph[id]) else { return b.add(graph[id].op.clone(), operands) };
+        let sources: Operands = operands.iter().map(|&x| b.graph[x].operands[0]).collect();
+        let scanned = b.add(Op::Scan(Scan { axis: order.len() - 1, ..scan }), &sources);
+        b.permute(scanned, order)
+    });
+    moved.pruned()
 }
 
 fn sort_last(b: &mut Builder, x: Id, sort: Sort) -> Id {
@@ -114,7 +135,7 @@ fn producers(graph: &Graph, uses: &[u32], arrays: &[Id], siblings: u32) -> (Body
     for (id, is_taken) in members.into_iter().rev() {
         let source = repeated(graph, id).unwrap_or(id);
         let node = &graph[source];
-        let copy = if is_taken || matches!(node.op, Op::Literal(_)) {
+        let copy = if is_taken || matches!(node.op, Op::Literal(_) | Op::Size(_)) {
             function.at(node.site).add(node.op.clone(), &node.operands.iter().map(|x| copies[x]).collect::<Operands>())
         } else {
             sources.push(source);

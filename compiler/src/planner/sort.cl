@@ -70,7 +70,7 @@ kernel void count_digits(
         global const $T *block = in + row * len + first;
         int digits[256] __attribute__((aligned(64))), live = min(end - first, 256l);
         for (int i = 0; i < live; i += $LANES) {
-            $DIGITS(digits + i, $KEYS($LOAD(block + i, live - i)), shift, digit_count - 1);
+            $DIGITS(digits + i, $KEYS($LOAD(block + i, 4096 / sizeof *block, live - i)), shift, digit_count - 1);
         }
         // Neighbours have counters of their own, so that a run of one digit does not wait on each count.
         #pragma unroll 4
@@ -95,7 +95,7 @@ kernel void move_digits(
         global const $T *block = in + row * len + first;
         int digits[256] __attribute__((aligned(64))), live = min(end - first, 256l);
         for (int i = 0; i < live; i += $LANES) {
-            $DIGITS(digits + i, $KEYS($LOAD(block + i, live - i)), shift, digit_count - 1);
+            $DIGITS(digits + i, $KEYS($LOAD(block + i, 4096 / sizeof *block, live - i)), shift, digit_count - 1);
         }
         #pragma unroll 4
         for (int i = 0; i < live; i++) {

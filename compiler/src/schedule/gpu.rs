@@ -29,19 +29,25 @@ const HUGE_PRODUCT: usize = 96 << 10;
 /// The steps of a product between two fillings of its tiles.
 const SLAB: usize = 16;
 /// The least extent along which a tile is worth filling.
-const LEAST_TILED: usize = 16;
+const LEAST_TILED: usize = 5;
+/// The work-items whose accesses coalesce.
+const WARP: usize = 32;
 
 pub fn choose(nest: &Nest, machine: &Machine) -> Schedule {
     let survey = Survey::new(nest, machine);
+    let is_ample = |Transpose { rows, columns, .. }: &Transpose| rows.extent * columns.extent >= TILING_GROUP;
     let tiled = match tiling::product(nest, LEAST_TILED) {
         _ if machine.group_size() < TILING_GROUP || survey.is_small() => None,
         Some(product) => Some(slabs(nest, machine, product)),
-        None => tiling::transpose(nest, LEAST_TILED).map(|transpose| turned_tiles(nest, transpose)),
+        None => {
+            tiling::transpose(nest, [LEAST_TILED; 2]).filter(is_ample).map(|transpose| turned_tiles(nest, transpose))
+        }
     };
     let bytes = |staging: &Staging| staging.shape[0] * staging.pitch * nest.terms[staging.term].dtype.bytes();
     let fits = |schedule: &Schedule| schedule.stagings.iter().map(bytes).sum::<usize>() <= machine.local_bytes;
     tiled.filter(fits).unwrap_or_else(|| {
-        let costs = LaneCosts { width: 32, arithmetic: 0.05, access: 8.0, short_run: 16.0, joining: 30.0 };
+        let costs =
+            LaneCosts { width: WARP, arithmetic: 0.05, access: 8.0, short_run: 16.0, short_rows: 4.0, joining: 30.0 };
         let across = survey.lane_axes(&costs, nest.crossing_axis(), None);
         let mut schedule = match across.iter().find(|axis| nest.parallel.contains(axis)) {
             Some(&axis) => across_points(nest, machine, &survey, axis),
@@ -88,17 +94,24 @@ fn across_points(nest: &Nest, machine: &Machine, survey: &Survey, axis: Axis) ->
     let copies = if has_few_points { 1 } else { copies_within(survey.body(axis), 4) };
     let copies = steps::copies(nest, machine, survey, axis).unwrap_or(copies);
 
-    let (items, mut across) = (points / copies, axis.extent.div_ceil(copies).next_power_of_two().min(size));
+    // Copies along a short row would leave gaps between the accesses of a warp, unless they make packs.
+    let rows = longest_parallel(nest, axis.into());
+    let is_short = axis.extent < WARP && reduced.is_none() && nest.serial.is_empty() && !survey.is_small();
+    let copies_down = if is_short && rows.is_some() && !suits_packs(nest, axis) { copies } else { 1 };
+    let (items, copies) = (points / copies, copies / copies_down);
+
+    let mut across = axis.extent.div_ceil(copies).next_power_of_two().min(size);
     let down = if reduced.is_some() && items < ITEMS_PER_UNIT * units {
         across = across.min((items / (8 * units)).next_power_of_two().max(8));
         reduced
     } else {
-        longest_parallel(nest, axis.into()).or(reduced.filter(|_| across < size))
+        rows.or(reduced.filter(|_| across < size))
     };
     schedule.grid = if down.is_some() { Grid { size, across, is_fixed: false } } else { Grid::fixed(size, size) };
     schedule[axis] = Layout::resident(Spread::Threads(schedule.grid, Side::Across), copies);
     if let Some(down) = down {
-        schedule[down].spread = Spread::Threads(schedule.grid, Side::Down);
+        schedule[down] =
+            Layout { spread: Spread::Threads(schedule.grid, Side::Down), copies: copies_down, ..schedule[down] };
     }
     if let Some(reduced) = reduced {
         // Unrolling a short body puts several loads in flight. A long one is left to the driver.
@@ -183,19 +196,20 @@ fn slabs(nest: &Nest, machine: &Machine, Product { rows, columns, depth, left, r
 
 /// A group turns a tile in local memory, so that every access to a buffer coalesces.
 fn turned_tiles(nest: &Nest, Transpose { rows, columns, loads }: Transpose) -> Schedule {
-    let (grid, side) = (Grid::fixed(TILING_GROUP, 32), 32);
-    let staged = |term| Staging {
-        term,
-        axes: [rows, columns],
-        shape: [side; 2],
-        pitch: side + 1,
-        is_turned: true,
-        is_packed: false,
+    let side = |axis: Axis| axis.extent.next_power_of_two().min(WARP);
+    let shape = if side(rows) < WARP {
+        [side(rows), WARP * WARP / side(rows)]
+    } else {
+        [WARP * WARP / side(columns), side(columns)]
     };
+    // The padding spreads what a warp writes over the banks of local memory.
+    let (grid, pitch) = (Grid::fixed(TILING_GROUP, shape[1].min(WARP)), shape[1] + WARP.div_ceil(shape[0]));
+    let staged = |term| Staging { term, axes: [rows, columns], shape, pitch, is_turned: true, is_packed: false };
     let stagings = loads.into_iter().map(staged).collect();
     let mut schedule = Schedule { family: "transpose", grid, stagings, ..Schedule::serial(nest) };
-    for (axis, spread) in [(rows, Spread::Threads(grid, Side::Down)), (columns, Spread::Threads(grid, Side::Across))] {
-        schedule[axis] = Layout::resident(spread, side / spread.width());
+    for (axis, side, len) in [(rows, Side::Down, shape[0]), (columns, Side::Across, shape[1])] {
+        let spread = Spread::Threads(grid, side);
+        schedule[axis] = Layout::resident(spread, len / spread.width());
     }
     schedule
 }

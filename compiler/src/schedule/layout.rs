@@ -82,18 +82,32 @@ pub struct Layout {
     pub adjacent: usize,
     /// Whether those make whole packs, which are loaded from buffers and stored to them as vectors.
     pub is_packed: bool,
+    /// Whether the steps whose lanes are all inside the window have a body of their own, with no masks.
+    pub has_plain_body: bool,
     /// How many steps a work-group takes.
     pub walk: Walk,
     /// If the loop runs in blocks, for which tiles are staged, the points of one.
     pub slab: Option<usize>,
     /// How many steps the driver is asked to unroll.
     pub unroll: usize,
+    /// How many points ahead a CPU fetches memory early, along at most one axis. With none, it fetches the next page.
+    pub lookahead: usize,
 }
 
 impl Layout {
     /// An axis that a loop runs along, from end to end.
     pub fn looped(spread: Spread, copies: usize) -> Layout {
-        Layout { spread, copies, adjacent: 1, is_packed: false, walk: Walk::Whole, slab: None, unroll: 1 }
+        Layout {
+            spread,
+            copies,
+            adjacent: 1,
+            is_packed: false,
+            has_plain_body: false,
+            walk: Walk::Whole,
+            slab: None,
+            unroll: 1,
+            lookahead: 0,
+        }
     }
 
     /// An axis that needs no loop.

@@ -16,6 +16,7 @@ mod bins;
 mod cpu;
 mod gpu;
 mod layout;
+mod order;
 mod steps;
 mod survey;
 mod tiling;
@@ -39,5 +40,9 @@ pub fn schedule(nest: &Nest, buffers: &[Buffer], machine: &Machine, variant: Var
         (.., Processor::Cpu) => cpu::choose(nest, machine),
         (.., Processor::Gpu) => steps::unrolled(nest, gpu::choose(nest, machine)),
     };
-    writer::write(nest, buffers, machine, variant.of(schedule, nest, machine))
+    let mut kernel = writer::write(nest, buffers, machine, variant.of(schedule, nest, machine));
+    if machine.processor == Processor::Cpu {
+        order::relieve_registers(&mut kernel.body, machine);
+    }
+    kernel
 }

@@ -1,6 +1,7 @@
 //! What loops of steps ask of a schedule.
 
 use super::{
+    cpu::ROWS_AHEAD,
     layout::{Grid, Layout, Schedule, Side, Spread, Walk},
     survey::Survey,
 };
@@ -13,10 +14,14 @@ use crate::{
 /// How many points of an axis a lane or a work-item should hold at once, if it holds the lanes of a loop.
 pub fn copies(nest: &Nest, machine: &Machine, survey: &Survey, axis: Axis) -> Option<usize> {
     let loops = nest.terms.loops().filter(|&(id, _)| nest.terms[id].axes.contains(axis));
-    let (slots, body) = loops.map(|(_, steps)| (steps.slots, survey.body(steps.time))).max()?;
+    let (slots, has_test, body) =
+        loops.map(|(_, steps)| (steps.slots, steps.has_test, survey.body(steps.time))).max()?;
+    let is_cramped = machine.vector_registers() < 32;
     // A step waits for the one before. A GPU has other work-items to run meanwhile, and a CPU needs other vectors.
     let wanted = match (machine.processor, slots, body) {
         (Processor::Cpu, ..=1, ..=8) => 8,
+        // Registers run out sooner without AVX-512, and a test takes one for each vector.
+        (Processor::Cpu, ..=4, ..=96) if is_cramped && slots + usize::from(has_test) >= 4 => 3,
         (Processor::Cpu, ..=4, ..=96) => 4,
         (Processor::Cpu, ..=8, ..=192) => 2,
         // Counting such a step, and loading what all its lanes share, takes as long as the step itself.
@@ -46,6 +51,9 @@ pub fn overlapping_tiles(nest: &Nest, machine: &Machine, overlap: &Overlap) -> S
     let (last, others) = overlap.sides.split_last().expect("a grid has an axis");
     if machine.processor == Processor::Cpu {
         schedule[last.axis].spread = Spread::Lanes(machine.vector_lanes);
+        if let Some(rows) = others.last() {
+            schedule[rows.axis].lookahead = ROWS_AHEAD;
+        }
         // Neighbouring rows share their loads.
         if let Some(rows) = others.last().filter(|rows| rows.radius > 0 && nest.terms.iter().len() <= 64) {
             schedule[rows.axis].copies = 4;

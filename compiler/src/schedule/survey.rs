@@ -23,6 +23,8 @@ pub struct LaneCosts {
     pub access: f64,
     /// How many accesses it takes to move neighbours along an axis that is too short to fill the lanes.
     pub short_run: f64,
+    /// The same along a parallel axis, where the lanes that are left over may take further rows.
+    pub short_rows: f64,
     /// Joining the lanes at the end of a reduction.
     pub joining: f64,
 }
@@ -136,6 +138,7 @@ impl<'a> Survey<'a> {
                 _ if step.scattered.contains(axis) => used_lanes,
                 (0, 0) => 1.0,
                 (_, 1) | (-1, -1) if extent >= costs.width => 1.0,
+                (1, 1) if self.nest.parallel.contains(&axis) => costs.short_rows,
                 (1, 1) => costs.short_run,
                 (low, high) if low.abs().max(high.abs()) <= 4 => width / 2.0,
                 // Each lane has a cache line to itself.

@@ -7,8 +7,6 @@ use crate::{
 
 /// The most terms that one kernel stages.
 const MAX_STAGED: usize = 3;
-/// The fewest columns of a transpose that are worth a tile.
-const LEAST_COLUMNS: usize = 16;
 
 /// A reduction along `depth` of terms that each lack `rows` or `columns`.
 pub struct Product {
@@ -52,12 +50,12 @@ pub struct Transpose {
     pub loads: Vec<TermId>,
 }
 
-/// The nest as a transpose with at least `least_rows`, if it is one.
-pub fn transpose(nest: &Nest, least_rows: usize) -> Option<Transpose> {
+/// The nest as a transpose with at least so many rows and columns, if it is one.
+pub fn transpose(nest: &Nest, [least_rows, least_columns]: [usize; 2]) -> Option<Transpose> {
     let is_map = nest.terms.folds().next().is_none()
         && nest.serial.is_empty()
         && nest.outputs.iter().all(|output| output.inner.is_empty());
-    let columns = sides(nest, LEAST_COLUMNS).find(|&axis| is_map && nest.outputs[0].offset.stride(axis) == Some(1))?;
+    let columns = sides(nest, least_columns).find(|&axis| is_map && nest.outputs[0].offset.stride(axis) == Some(1))?;
     sides(nest, least_rows).find_map(|rows| {
         let is_turned = |form: &Form| match form {
             Form::Load(_, index) => index.steps(rows).1 == 1 && index.steps(columns).1 > 4,

@@ -1,4 +1,4 @@
-//! Writes short inner loops out in full.
+//! Writes short loops out in full.
 //!
 //! The distance from a point to each of many centres walks the point's few coordinates over and over. Once that walk
 //! is unrolled they are loaded once, and stay in registers. The extent is then part of the kernel's text, so only a
@@ -27,7 +27,8 @@ pub fn candidates(nest: &Nest, machine: &Machine) -> AxisSet {
     inner.filter(|&axis| is_long && axis.extent <= MAX_EXTENT && !is_cut(axis)).collect()
 }
 
-fn is_long(nest: &Nest, machine: &Machine) -> bool {
+/// Whether a nest runs for long enough to repay a longer build, or one of its own.
+pub fn is_long(nest: &Nest, machine: &Machine) -> bool {
     let part: AxisSet = nest.split.iter().map(|split| split.part).collect();
     nest.terms.iter().any(|(_, term)| (term.axes - part).volume(&nest.axes) >= machine.long_points as f64)
 }
@@ -48,6 +49,15 @@ fn sharing_axes(nest: &Nest, machine: &Machine) -> impl Iterator<Item = Axis> {
         .filter(move |&axis| suits && loads.iter().any(|axes| !axes.contains(axis)))
 }
 
+/// Gives a CPU's work-item the whole of a short row of results at once, so that what all rows share stays in registers.
+pub fn short_row(nest: &Nest, machine: &Machine, schedule: &mut Schedule, axis: Axis) {
+    let spread = schedule[axis].spread;
+    let is_result = nest.parallel.contains(&axis) || nest.crossing_axis() == Some(axis);
+    if is_result && axis.extent <= MAX_EXTENT && nest.serial.is_empty() && is_long(nest, machine) {
+        adopt_if_it_fits(nest, schedule, axis, Layout::resident(spread, axis.extent.div_ceil(spread.width())));
+    }
+}
+
 /// Unrolls the candidates that a work-item walks alone, by scalars or by vectors, shortest first, and returns them.
 pub fn short_axes(nest: &Nest, machine: &Machine, schedule: &mut Schedule) -> Vec<Axis> {
     let is_alone =
@@ -57,13 +67,16 @@ pub fn short_axes(nest: &Nest, machine: &Machine, schedule: &mut Schedule) -> Ve
     axes.extend(sharing_axes(nest, machine).filter(|&axis| schedule[axis].spread == Spread::Serial));
     axes.retain(|&axis| {
         let spread = schedule[axis].spread;
-        let looped =
-            std::mem::replace(&mut schedule[axis], Layout::resident(spread, axis.extent.div_ceil(spread.width())));
-        let fits = schedule.statements(nest) <= MAX_STATEMENTS;
-        if !fits {
-            schedule[axis] = looped;
-        }
-        fits
+        adopt_if_it_fits(nest, schedule, axis, Layout::resident(spread, axis.extent.div_ceil(spread.width())))
     });
     axes
+}
+
+fn adopt_if_it_fits(nest: &Nest, schedule: &mut Schedule, axis: Axis, unrolled: Layout) -> bool {
+    let looped = std::mem::replace(&mut schedule[axis], unrolled);
+    let fits = schedule.statements(nest) <= MAX_STATEMENTS;
+    if !fits {
+        schedule[axis] = looped;
+    }
+    fits
 }

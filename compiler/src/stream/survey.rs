@@ -165,6 +165,10 @@ impl Survey<'_> {
             ExprKind::Literal(number) | ExprKind::Constant(number) => return self.number(*number),
             ExprKind::LocalId => return self.below(self.kernel.group_size),
             ExprKind::LaneNumbers => return self.below(expr.ty.lanes),
+            ExprKind::FirstTrue(tests) => {
+                self.value(tests);
+                return self.below(tests.ty.lanes + 1);
+            }
             ExprKind::Splat(x) | ExprKind::Pick(_, x) | ExprKind::Swizzle(x, _) => return self.value(x),
             ExprKind::GroupId => Value::Group,
             ExprKind::Index(op, a, b) => Value::Apply(*op, self.value(a), self.value(b)),
@@ -179,6 +183,7 @@ impl Survey<'_> {
             ExprKind::Apply(Pointwise::Select, operands) => self.choice(&operands[0], &operands[1], &operands[2]),
             ExprKind::Apply(op, operands) => {
                 match (op, &operands.iter().map(|x| self.value(x)).collect::<Vec<_>>()[..]) {
+                    (Pointwise::Cast(DType::I64), &[x]) if operands[0].ty.dtype == DType::I32 => return x,
                     (Pointwise::Cast(dtype), &[x]) => Value::Cast(x, span_of(*dtype)),
                     (Pointwise::Minimum, &[a, b]) => Value::Apply(IndexOp::Min, a, b),
                     (Pointwise::Maximum, &[a, b]) => Value::Apply(IndexOp::Max, a, b),

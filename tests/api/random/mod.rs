@@ -132,11 +132,28 @@ fn they_compile_for_any_machine() {
     campaign.run(&|batch| Way { runs: false, ..Way::seeded(&offline, &[Cpu, Gpu], batch) });
 }
 
+const COMPILED: Campaign =
+    Campaign { mix: Broad, programs: 30, batch: 5, steps: 5, sizes: &[24, 300, 60, 5000, 300, 24, 20_000] };
+
 #[test]
 fn their_kernels_agree_with_the_interpreter() {
-    let campaign =
-        Campaign { mix: Broad, programs: 30, batch: 5, steps: 5, sizes: &[24, 300, 60, 5000, 300, 24, 20_000] };
-    campaign.run(&|batch| Way::seeded(&device(), processors(&device()), batch));
+    COMPILED.run(&|batch| Way::seeded(&device(), processors(&device()), batch));
+}
+
+/// PoCL 7 crashes in this batch if a gather takes its positions from their register two at a time.
+#[test]
+fn a_gather_of_doubles_stays_in_bounds() {
+    let (seeds, device) = (28_165..28_170, device());
+    let way = Way::seeded(&device, processors(&device), seeds.start / COMPILED.batch);
+    assert_eq!(reports(&Vec::from_iter(seeds.map(|seed| COMPILED.program(seed))), &way), [""; 0]);
+}
+
+/// PoCL 7 doubles this program's segment sum if that shares a launch with its other scatter.
+#[test]
+fn a_scatter_beside_another_runs_once() {
+    let (seed, device) = (27_641, device());
+    let failure = Way::seeded(&device, processors(&device), seed / COMPILED.batch).failure(&COMPILED.program(seed));
+    assert!(failure.is_none(), "{failure:?}");
 }
 
 /// The batches take the levels in turn, so that even a short run holds some to the last bit.

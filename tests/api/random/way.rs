@@ -5,7 +5,7 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
 };
 
-use arraze::{Result, prelude::*};
+use arraze::{KernelInfo, Result, prelude::*};
 use arraze_compiler::{
     graph::{DType, HostArray},
     target::{Machine, Processor},
@@ -21,6 +21,9 @@ use super::{
 use crate::agreement::{Bundle, Bundled, LEVELS};
 
 type Function = Jit<fn(Bundle) -> Bundle>;
+
+/// The time that PoCL takes to build a kernel doubles with each reduction that a group joins after another.
+const MAX_POCL_BARRIERS: usize = 14;
 
 /// One way to compile and run a program.
 pub struct Way {
@@ -96,7 +99,19 @@ impl Way {
         if !self.runs {
             return function.explain(&arguments).map(|_| None);
         }
+        if self.is_gpu_schedule_on_pocl() {
+            let barriers = |kernel: &KernelInfo| kernel.source().matches("barrier(").count();
+            if function.explain(&arguments)?.kernels().iter().any(|kernel| barriers(kernel) > MAX_POCL_BARRIERS) {
+                eprintln!("scheduled for a CPU instead, since PoCL cannot build so many barriers");
+                return Way { device: self.device.clone(), machine: Target::cpu().into(), ..*self }.run(programs);
+            }
+        }
         download::<Bundle>(function.call(&arguments)?).wait().map(Some)
+    }
+
+    fn is_gpu_schedule_on_pocl(&self) -> bool {
+        let is_pocl = self.device.kind() == DeviceKind::Cpu && !self.device.name().contains("Oclgrind");
+        is_pocl && self.machine.processor == Processor::Gpu
     }
 
     fn function(&self, programs: &[Program]) -> (Function, OnHost<Bundle>) {

@@ -68,6 +68,16 @@ fn scans_and_histograms_stream() {
     assert_streams(MIB, workloads::histogram, &x);
 }
 
+/// With room, these take one launch. In pieces they take three or more, which must round alike.
+#[test]
+fn scans_that_could_be_walked_stream() {
+    for shape in [(4, 150_001, 1), (70, 9001, 1), (11, 20_001, 3), (24, 4200, 9), (1, 4200, 600)] {
+        assert_streams(2 * MIB, |x: Expr3<f32>| x.cumsum(Axis(1)), &noise(shape));
+    }
+    let log_sums = |x: Expr2<f64>| x.scan(Axis(1), f64::NEG_INFINITY, |a, b| (a.exp() + b.exp()).ln());
+    assert_streams(2 * MIB, log_sums, &noise((40, 9001)).mapv(f64::from));
+}
+
 #[test]
 fn stencils_stream_step_after_step_and_around_their_ends() {
     assert_streams(2 * MIB, workloads::heat, &noise((2050, 131)));

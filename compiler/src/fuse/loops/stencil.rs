@@ -14,8 +14,8 @@ use crate::{
 const RIM: i64 = 32;
 /// The most steps that one launch takes.
 const MAX_DEPTH: usize = 32;
-/// The memory for a CPU's tiles, which stay in a core's second cache.
-const CACHE_BYTES: usize = 600 << 10;
+/// The memory for a CPU's tiles, which stay in a core's second cache. That is larger where it has 16 lanes.
+const CACHE_BYTES: [usize; 2] = [160 << 10, 600 << 10];
 /// The work-items that a GPU's tiles are cut for.
 const GROUP: usize = 256;
 /// The bytes of state and other inputs that each of those keeps in registers.
@@ -99,8 +99,9 @@ impl Stencil {
         let has_rows = radii[..last].iter().any(|&radius| radius > 0);
         lens[last] = 64;
         let (padding, least_tiles) = (machine.vector_lanes, machine.compute_units);
+        let cache_bytes = CACHE_BYTES[usize::from(machine.vector_lanes == 16)];
         let fits =
-            |tile: &Stencil| tile.footprint() * cell_bytes <= CACHE_BYTES && (has_rows || tile.lens[last] <= 4096);
+            |tile: &Stencil| tile.footprint() * cell_bytes <= cache_bytes && (has_rows || tile.lens[last] <= 4096);
         Stencil { depth: 0, radii, lens, padding, least_tiles, copies: 2 }.grown(4, |_, len| 2 * len, fits)
     }
 

@@ -3,7 +3,10 @@
 use super::{Extents, Level, Source, Task};
 use crate::{
     graph::{DType, Graph, Id, Op, Pointwise, Scalar},
-    kernel::{Access, Expr, ExprKind, IndexOp, Kernel, Pattern, Role, Statement, Type, Var, Variable},
+    kernel::{
+        Access, Expr, ExprKind, IndexOp, IndexOperand, Kernel, PAGE_BYTES, Pattern, Role, Statement, Type, Var,
+        Variable,
+    },
     plan::Argument,
 };
 
@@ -31,9 +34,11 @@ pub struct Writer<'a> {
     kernel: Kernel,
     /// How many neighbouring columns an access covers, and how many of them exist.
     pub lanes: Option<(usize, Expr)>,
+    /// How far ahead of an access a CPU fetches memory early, if not by a page.
+    pub ahead: Option<Expr>,
     sources: Arrays,
-    /// Empty unless there are several chunks and prefixes are written.
-    pub carries: Arrays,
+    /// Empty unless several tasks share a row and prefixes are written.
+    carries: Arrays,
     outputs: Vec<Option<Array>>,
     pub writes_prefixes: bool,
 }
@@ -41,6 +46,10 @@ pub struct Writer<'a> {
 /// The type in which memory holds an element.
 fn stored(dtype: DType) -> DType {
     if dtype == DType::Bool { DType::U8 } else { dtype }
+}
+
+fn stem_of(variable: &Variable) -> &str {
+    variable.name.trim_end_matches(char::is_numeric)
 }
 
 /// Whether one index is below another.
@@ -60,8 +69,16 @@ impl<'a> Writer<'a> {
             Task::Prefixes(outputs, carries) => (outputs, carries, true),
         };
         let kernel = Kernel { family: if writes_prefixes { "scan" } else { "totals" }, ..Kernel::default() };
-        let mut w =
-            Writer { level, kernel, lanes: None, sources: vec![], carries: vec![], outputs: vec![], writes_prefixes };
+        let mut w = Writer {
+            level,
+            kernel,
+            lanes: None,
+            ahead: None,
+            sources: vec![],
+            carries: vec![],
+            outputs: vec![],
+            writes_prefixes,
+        };
         for source in &level.sources {
             let array = w.array("in", source.dtype, Role::Input(Argument::Buffer(source.buffer)));
             w.sources.push(array);
@@ -79,20 +96,20 @@ impl<'a> Writer<'a> {
         self.level.extents
     }
 
-    /// Whether the combiner is one addition, whose total does not depend on the order but for rounding.
-    pub fn is_sum(&self) -> bool {
+    /// Whether the combiner is one addition, whose order changes only the rounding, and that is free to change.
+    pub fn may_reorder(&self) -> bool {
         let combine = self.level.combine;
-        let &[result] = combine.results() else { return false };
+        let (&[result], false) = (combine.results(), self.level.imitates_walk) else { return false };
         combine[result].op == Op::Pointwise(Pointwise::Add) && combine[result].operands[..] == *combine.parameters()
     }
 
     pub fn finish(self, groups: usize, group_size: usize) -> Kernel {
-        Kernel { groups, group_size, is_streaming: true, ..self.kernel }
+        Kernel { groups, group_size, ..self.kernel }
     }
 
     fn variable(&mut self, stem: &str, ty: Type, role: Role) -> Var {
         let variables = &mut self.kernel.variables;
-        let namesakes = variables.iter().filter(|other| other.name.trim_end_matches(char::is_numeric) == stem).count();
+        let namesakes = variables.iter().filter(|other| stem_of(other) == stem).count();
         let name = if namesakes == 0 { stem.into() } else { format!("{stem}{namesakes}") };
         variables.push(Variable { name, ty, role });
         Var(variables.len() - 1)
@@ -107,10 +124,43 @@ impl<'a> Writer<'a> {
         self.level.dtypes().map(|dtype| self.array(stem, dtype, Role::Local(len))).collect()
     }
 
+    /// A private array of this length for each component, full of zeros.
+    pub fn private(&mut self, stem: &str, len: usize) -> Arrays {
+        let arrays = self.level.dtypes().map(|dtype| self.array(stem, dtype, Role::Private(len))).collect();
+        let range = [0, len as i64].map(|slot| Expr::integer(DType::I32, slot));
+        self.repeat("slot", range, 1, |w, slot| w.store(&arrays, &slot, &w.zeros()));
+        arrays
+    }
+
     /// A size that comes with the launch.
     pub fn size(&mut self, name: &str, size: usize) -> Expr {
-        let role = Role::Number(Argument::Scalar(Scalar::new(size as i64)));
-        Expr::new(DType::I64, ExprKind::Var(self.variable(name, DType::I64.into(), role)))
+        self.argument(name, Scalar::new(size as i64))
+    }
+
+    fn argument(&mut self, name: &str, value: Scalar) -> Expr {
+        let role = Role::Number(Argument::Scalar(value));
+        let known = self.kernel.variables.iter().position(|other| other.role == role && stem_of(other) == name);
+        let var = known.map_or_else(|| self.variable(name, value.dtype().into(), role), Var);
+        Expr::new(value.dtype(), ExprKind::Var(var))
+    }
+
+    /// The same, but 1 is spelled, which spares the divisions by it.
+    pub fn size_or_one(&mut self, name: &str, size: usize) -> Expr {
+        if size == 1 { Expr::integer(DType::I64, 1) } else { self.size(name, size) }
+    }
+
+    /// The range of tasks that the work-item `item` takes, if each takes a `batch` of `count`.
+    pub fn tasks(&mut self, item: Expr, batch: Expr, count: usize) -> [Expr; 2] {
+        let (first, count) = (self.define("first", item * &batch), self.size("tasks", count));
+        [first.clone(), self.define("last", (first + batch).index(IndexOp::Min, count))]
+    }
+
+    /// The quotient and the remainder of two indices.
+    pub fn divide(&mut self, stems: [&str; 2], number: &Expr, divisor: &Expr) -> [Expr; 2] {
+        if divisor.as_integer() == Some(1) {
+            return [number.clone(), Expr::integer(number.ty.dtype, 0)];
+        }
+        [self.define(stems[0], number / divisor), self.define(stems[1], number % divisor)]
     }
 
     pub fn push(&mut self, statement: Statement) {
@@ -122,6 +172,11 @@ impl<'a> Writer<'a> {
         let (ty, var) = (value.ty, self.variable(stem, value.ty, Role::Value));
         self.push(Statement::Let(var, value));
         Expr::new(ty, ExprKind::Var(var))
+    }
+
+    /// `value` by a name, unless it is as short as one.
+    pub fn named(&mut self, stem: &str, value: Expr) -> Expr {
+        if matches!(*value.kind, ExprKind::Var(_) | ExprKind::Constant(_)) { value } else { self.define(stem, value) }
     }
 
     pub fn define_all(&mut self, stem: &str, values: Tuple) -> Tuple {
@@ -142,7 +197,13 @@ impl<'a> Writer<'a> {
         std::mem::replace(&mut self.kernel.body, outer)
     }
 
-    pub fn repeat(&mut self, stem: &str, range: [Expr; 2], step: i64, write: impl FnOnce(&mut Self, Expr)) {
+    pub fn repeat(
+        &mut self,
+        stem: &str,
+        range: [Expr; 2],
+        step: impl IndexOperand,
+        write: impl FnOnce(&mut Self, Expr),
+    ) {
         self.unrolled(stem, range, step, 1, write);
     }
 
@@ -151,16 +212,18 @@ impl<'a> Writer<'a> {
         &mut self,
         stem: &str,
         [start, end]: [Expr; 2],
-        step: i64,
+        step: impl IndexOperand,
         unroll: usize,
         write: impl FnOnce(&mut Self, Expr),
     ) {
-        let (counter, step) = (self.variable(stem, start.ty, Role::Value), Expr::integer(start.ty.dtype, step));
+        let (counter, step) = (self.variable(stem, start.ty, Role::Value), step.beside(&start));
         let body = self.block(|w| write(w, Expr::new(start.ty, ExprKind::Var(counter))));
         self.push(Statement::For { counter, start, end, step, unroll, body });
     }
 
-    pub fn only_if(&mut self, test: Expr, write: impl FnOnce(&mut Self)) {
+    /// Writes statements that run only if `test`, when there is one, holds.
+    pub fn only_if(&mut self, test: Option<Expr>, write: impl FnOnce(&mut Self)) {
+        let Some(test) = test else { return write(self) };
         let body = self.block(write);
         self.push(Statement::If(test, body));
     }
@@ -170,7 +233,13 @@ impl<'a> Writer<'a> {
     }
 
     fn access(&self, array: Array, at: &Expr) -> Access {
-        let pattern = self.lanes.as_ref().map_or(Pattern::Whole, |(_, live)| Pattern::Run { live: live.clone() });
+        let page = Expr::integer(DType::I32, (PAGE_BYTES / array.dtype.bytes()) as i64);
+        let pattern = match (&self.lanes, self.kernel.variables[array.memory.0].role) {
+            (Some((_, live)), Role::Input(_) | Role::Output(_)) => {
+                Pattern::Run { live: live.clone(), ahead: self.ahead.clone().or(Some(page)) }
+            }
+            _ => Pattern::Whole,
+        };
         Access { memory: array.memory, at: at.clone(), pattern }
     }
 
@@ -217,11 +286,19 @@ impl<'a> Writer<'a> {
         self.level.elements.map_or(values.clone(), |elements| self.call(elements, &values))
     }
 
-    /// What precedes a chunk, if the axis has several. `stride` is the distance between the carries of two chunks.
-    pub fn carry(&mut self, chunk: &Expr, own: &Expr, stride: &Expr) -> Option<Maybe> {
-        let previous = own - chunk.clone().index(IndexOp::Min, 1) * stride;
-        let carries = Some(self.carries.clone()).filter(|carries| !carries.is_empty())?;
-        Some(Maybe { value: self.load("carry", &carries, &previous), exists: is_positive(chunk) })
+    /// Whether it is given the scanned totals of the chunks.
+    pub fn has_carries(&self) -> bool {
+        !self.carries.is_empty()
+    }
+
+    /// One of those, if it is.
+    pub fn load_carry(&mut self, at: &Expr) -> Option<Tuple> {
+        self.has_carries().then(|| self.load("carry", &self.carries.clone(), at))
+    }
+
+    /// A tuple that is never chosen, for a variable to start from.
+    pub fn zeros(&self) -> Tuple {
+        self.level.dtypes().map(|dtype| Expr::constant(Scalar::zero(dtype)).splat(self.width())).collect()
     }
 
     /// The combiner. Its results are new variables.
@@ -233,6 +310,11 @@ impl<'a> Writer<'a> {
     pub fn extend(&mut self, earlier: &Maybe, later: &Tuple) -> Tuple {
         let joined = self.combine(&earlier.value, later);
         self.choose(&earlier.exists, &joined, later)
+    }
+
+    /// As `extend`, where there may be nothing earlier at all.
+    pub fn extend_if_any(&mut self, earlier: Option<&Maybe>, later: &Tuple) -> Tuple {
+        earlier.map_or_else(|| later.clone(), |earlier| self.extend(earlier, later))
     }
 
     /// Both in order, or the one that exists.
@@ -257,6 +339,7 @@ impl<'a> Writer<'a> {
             values.push(match node.op {
                 Op::Parameter(number) => arguments[number].clone(),
                 Op::Literal(value) => Expr::new(value.dtype(), ExprKind::Literal(value)).splat(self.width()),
+                Op::Size(value) => self.argument("number", value).splat(self.width()),
                 Op::Pointwise(Pointwise::Barrier) => operands[0].clone(),
                 Op::Pointwise(op) => self.define("t", Expr::apply(op, &operands)),
                 ref op => unreachable!("`{op}` is no arithmetic on scalars"),

@@ -87,9 +87,8 @@ impl<'a> Writer<'a> {
         match destination {
             Destination::GroupRuns => self.join_group_runs(entries),
             _ if entries[0].bin.ty.lanes == 1 => entries.into_iter().for_each(|entry| join(self, entry)),
-            Destination::Run(run) => {
-                let is_broken = self.extend_run_by_vectors(*run, &entries);
-                self.guarded(Some(is_broken), |writer| writer.lane_by_lane(&entries, join));
+            &Destination::Run(run @ [_, total]) if self.body.read(total).ty.lanes > 1 => {
+                entries.into_iter().for_each(|vector| self.extend_runs(run, vector))
             }
             _ => self.lane_by_lane(&entries, join),
         }
@@ -188,7 +187,8 @@ impl<'a> Writer<'a> {
     /// The elements of the output that are in a bin, at a point of the parallel axes, and their lanes.
     fn bin_access(&mut self, bin: &Expr, point: &Point) -> (Access, usize) {
         let (mut access, lanes) = self.output_access(&self.nest.outputs[0], point);
-        access.at = access.at + self.as_index(bin) * self.body.stride(self.bins().width() as i64);
+        let at = access.at + self.as_index(bin) * self.body.stride(self.bins().width() as i64);
+        access.at = self.address(at);
         (access, lanes)
     }
 

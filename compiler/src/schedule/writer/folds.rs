@@ -251,10 +251,11 @@ impl<'a> Writer<'a> {
         let publish =
             |writer: &mut Self| members().for_each(|((_, to), state)| store(writer, &read(writer, state), to));
         // Joins the states of the work-items that are `step`, twice that, and so on short of `end` away from `base`.
-        let gather = |writer: &mut Self, base: &Expr, step: &Expr, end: &Expr| {
-            let (distances, unroll) =
-                (Window { start: step.clone(), end: end.clone() }, if grid.is_fixed { 16 } else { 4 });
-            writer.repeat("distance", &distances, step.clone(), unroll, |writer, distance| {
+        let gather = |writer: &mut Self, base: &Expr, step: &Expr, end: &Expr, origin: &Expr| {
+            let (counts, unroll) =
+                (Window { start: origin + step, end: origin + end }, if grid.is_fixed { 16 } else { 4 });
+            writer.repeat("distance", &counts, step.clone(), unroll, |writer, count| {
+                let distance = count - origin;
                 for ((ending, arrays), state) in members() {
                     let (near, far) = (read(writer, state), load(writer, ending, arrays, &(base + &distance * &apart)));
                     let reducer = writer.reduction(ending.fold).reducer;
@@ -264,12 +265,12 @@ impl<'a> Writer<'a> {
             });
         };
 
-        let (one, bits) = (self.body.integer(1), self.side_bits(side));
+        let (zero, one, bits) = (self.body.integer(0), self.body.integer(1), self.side_bits(side));
         let (joiners, first) = (self.body.named("joiners", &one << (bits >> 1)), &own - &position * &apart);
         publish(self);
         self.body.push(Statement::Barrier);
         self.guarded(Some(Expr::apply(Pointwise::Lt, &[&position, &joiners])), |writer| {
-            gather(writer, &own, &joiners, &count);
+            gather(writer, &own, &joiners, &count, &zero);
             publish(writer);
         });
         self.body.push(Statement::Barrier);
@@ -277,7 +278,8 @@ impl<'a> Writer<'a> {
             let firsts = load(self, ending, arrays, &first);
             assign(self, state, firsts);
         }
-        gather(self, &first, &one, &joiners);
+        // PoCL 7 adds barriers to a loop that all work-items count alike, and each such loop doubles the time of a build.
+        gather(self, &first, &one, &joiners, if grid.is_fixed { &zero } else { &own });
         self.body.push(Statement::Barrier);
         batch.iter_mut().zip(&running).for_each(|(ending, state)| ending.state = read(self, state));
     }
@@ -307,15 +309,19 @@ impl<'a> Writer<'a> {
 
     /// Adds the elements of this step to a reduction that accumulates in its outputs.
     pub(super) fn accumulate_in_memory(&mut self, outputs: &[Output], loops: AxisSet) {
-        for point in self.points(loops) {
+        let (reduction, points) = (self.reduction(outputs[0].value), self.points(loops));
+        let own = loops - AxisSet::of(&reduction.axes);
+        for point in self.points(own) {
             let load = |output: &Output| {
                 let (access, lanes) = self.output_access(output, &point);
                 let value = self.load(access, Type { dtype: self.nest.terms[output.value].dtype, lanes });
                 self.body.named("acc", value)
             };
-            let state: State<_> = outputs.iter().map(load).collect();
-            let next = self.absorbed(self.reduction(outputs[0].value), &state, &point);
-            outputs.iter().zip(next).for_each(|(output, value)| self.store_output(output, &point, value));
+            let mut state: State<_> = outputs.iter().map(load).collect();
+            for element in points.iter().filter(|element| point.iter().all(|place| element.contains(place))) {
+                state = self.absorbed(reduction, &state, element);
+            }
+            outputs.iter().zip(state).for_each(|(output, value)| self.store_output(output, &point, value));
         }
     }
 }

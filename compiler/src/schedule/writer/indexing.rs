@@ -5,7 +5,7 @@
 use super::{Writer, axes::Point};
 use crate::{
     graph::{DType, Pointwise, Reducer, Scalar, holding},
-    kernel::{Access, Expr, Lookup, Pattern, Pick, Role, Statement, Type},
+    kernel::{Access, Expr, Lookup, Pattern, Role, Statement, Type},
     plan::Argument,
 };
 
@@ -48,11 +48,7 @@ impl Writer<'_> {
     pub(super) fn report_faults(&mut self) {
         let mut status = None;
         for ((fault, _), flag) in std::mem::take(&mut self.flags) {
-            let mut holds = self.body.read(flag);
-            while holds.ty.lanes > 1 {
-                holds =
-                    self.body.named("v", Expr::apply(Pointwise::And, &[&holds.pick(Pick::Lo), &holds.pick(Pick::Hi)]));
-            }
+            let holds = self.across_lanes(Pointwise::And, self.body.read(flag));
             let memory =
                 *status.get_or_insert_with(|| self.body.declare("status", DType::U32, Role::Output(Argument::Status)));
             let word = Access { memory, at: self.body.integer(0), pattern: Pattern::Whole };

@@ -34,15 +34,19 @@ impl Writer<'_> {
         // Only a tile that is stepped many times repays a further body for its inner rows.
         let pays = matches!(spread, Spread::Lanes(_))
             || self.machine.processor == Processor::Cpu && self.nest.overlap.is_some();
-        let Some(range) = (pays && !self.is_at_rim).then(|| self.interior_of(axis, &sinks)).flatten() else {
+        let interior = (pays && !self.is_at_rim).then(|| self.interior_of(axis, &sinks)).flatten();
+        let interior = interior.map(|range| (axis, range));
+        if interior.is_none()
+            && !(self.schedule[axis].has_plain_body && self.nest.terms.iter().len() <= MAX_REPEATED_TERMS)
+        {
             return self.run(sinks);
-        };
+        }
         let (places, step) = (self.bindings[axis.id].clone(), self.step(axis));
         let (first, end) = (self.places[places.start].at.clone(), self.places[places.start].end.clone());
         let is_whole = Expr::apply(Pointwise::Le, &[&(&first + &step), &end]);
-        let is_inside = self.lies_in(&(axis, range.clone()), &first, &(&first + step));
-        let test = all([is_whole, is_inside]).expect("there are two");
-        self.either(test, vec![(axis, range)], |writer, is_inside| {
+        let is_inside = interior.as_ref().map(|interior| self.lies_in(interior, &first, &(&first + step)));
+        let test = all([is_whole].into_iter().chain(is_inside)).expect("there is one at least");
+        self.either(test, Vec::from_iter(interior), |writer, is_inside| {
             let saved = writer.places[places.clone()].to_vec();
             for place in writer.places[places.clone()].iter_mut().filter(|_| is_inside) {
                 place.slot = &first + (place.copy * spread.width()) as i64;

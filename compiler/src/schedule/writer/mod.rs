@@ -14,6 +14,7 @@ mod indexing;
 mod interior;
 mod packs;
 mod passes;
+mod records;
 mod runs;
 mod stencil;
 mod steps;
@@ -112,8 +113,7 @@ pub fn write(nest: &Nest, buffers: &[Buffer], machine: &Machine, schedule: Sched
     }
     writer.report_faults();
     let Schedule { family, grid, .. } = writer.schedule;
-    let is_streaming = writer.schedule.stagings.is_empty() && nest.overlap.is_none();
-    Kernel { family, groups, group_size: grid.size, is_streaming, ..writer.body.finish() }
+    Kernel { family, groups, group_size: grid.size, ..writer.body.finish() }
 }
 
 impl Writer<'_> {
@@ -122,6 +122,12 @@ impl Writer<'_> {
         let (nest, mut resets, mut sinks) = (self.nest, Vec::new(), Vec::new());
         let crossing = nest.crossing_axis().filter(|&axis| !self.bound().contains(axis));
         for (position, output) in nest.outputs.iter().enumerate() {
+            if let Some(axis) = self.record_axis(output.buffer) {
+                let values: Vec<_> = self.fields(output.buffer).map(|field| field.value).collect();
+                let is_first = output.offset.constant() == 0;
+                sinks.extend(is_first.then(|| Sink::new(Action::StoreRecords(output.buffer, axis), &values, &[])));
+                continue;
+            }
             let loops = [&nest.parallel[..], &output.inner].concat();
             // A stack is written by the loop whose steps give its rows.
             if let Some((id, steps)) = nest.terms.loops().find(|(_, steps)| loops.contains(&steps.time)) {

@@ -11,6 +11,7 @@ use super::{
 use crate::{
     index::{Axis, AxisSet},
     kernel::{Form, TermId},
+    plan::BufferId,
 };
 
 /// Something that consumes terms at every point of some loops.
@@ -26,6 +27,8 @@ pub struct Sink {
 pub enum Action {
     /// Writes the nest's output at this position.
     Store(usize),
+    /// Writes all the outputs to this buffer, which has a record for each point of this axis.
+    StoreRecords(BufferId, Axis),
     /// Adds an element to the registers of this reduction.
     Accumulate(TermId),
     /// Writes the initial state of the reduction that these outputs hold.
@@ -199,6 +202,7 @@ impl Writer<'_> {
                     self.store_output(&nest.outputs[*output], &point, self.value(sink.operands[0], &point));
                 }
             }
+            &Action::StoreRecords(buffer, axis) => self.store_records(buffer, axis),
             Action::Accumulate(fold) => self.accumulate(*fold),
             Action::Reset(outputs) => self.reset(&nest.outputs[outputs.clone()], loops),
             Action::AccumulateInMemory(outputs) => self.accumulate_in_memory(&nest.outputs[outputs.clone()], loops),

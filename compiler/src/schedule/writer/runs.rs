@@ -10,17 +10,23 @@ use super::{
     values::all,
 };
 use crate::{
-    graph::{DType, Pointwise::*},
-    index::Index,
+    graph::{DType, Pointwise::*, Scalar},
+    index::{AxisSet, Index},
     kernel::{Arithmetic, Expr, ExprKind, Method, Pick, Role, Statement, Type, Var},
     schedule::layout::Side,
 };
+
+/// From this mean length on, a CPU joins a run's entries a vector at a time. Shorter ones do not repay joining the lanes.
+const LONG_RUN: usize = 8;
 
 impl Writer<'_> {
     /// A work-item that is alone walks its part, with the total of the current run in a register.
     pub(super) fn walk_runs(&mut self) {
         let (bins, dtype) = (self.bins(), self.nest.terms[self.nest.outputs[0].value].dtype);
-        let lanes = bins.columns.and_then(|columns| self.lanes_among(columns.into())).map_or(1, |(_, lanes)| lanes);
+        let list = self.nest.outputs[0].inner[0];
+        let has_long_runs = list.extent / LONG_RUN >= bins.count;
+        let side_by_side: AxisSet = bins.columns.into_iter().chain(has_long_runs.then_some(list)).collect();
+        let lanes = self.lanes_among(side_by_side).map_or(1, |(_, lanes)| lanes);
         // A part is too long for a plain sum of `f32`.
         let wide = if dtype == DType::F32 && self.machine.has_f64 { DType::F64 } else { dtype };
         let run = [
@@ -28,7 +34,8 @@ impl Writer<'_> {
             self.body.variable("total", self.identity(wide).splat(lanes)),
         ];
         self.run_entries(Destination::Run(run));
-        self.leave_last_run(&self.current_run(run), None);
+        let last = self.current_run(run);
+        self.leave_last_run(&last, None);
     }
 
     /// Adds an entry to the current run, after ending that if the entry is of another bin.
@@ -44,25 +51,28 @@ impl Writer<'_> {
         self.body.assign(total, longer);
     }
 
-    /// Adds whole vectors of entries to the current run, if all are of its bin. It gives the test that they were not.
-    pub(super) fn extend_run_by_vectors(&mut self, [bin, total]: [Var; 2], entries: &[Entry]) -> Expr {
-        let (current, lanes) = (self.current_run([bin, total]), entries[0].bin.ty.lanes);
-        let are_alike = entries.iter().map(|entry| Expr::apply(Eq, &[&entry.bin, &current.bin.clone().splat(lanes)]));
-        let mut continues = self.body.named("continues", all(are_alike).expect("a step has an entry"));
-        while continues.ty.lanes > 1 {
-            continues = self.body.apply(And, &[&continues.pick(Pick::Lo), &continues.pick(Pick::Hi)]);
-        }
-        self.guarded(Some(continues.clone()), |writer| {
-            for entry in entries {
-                let mut part = writer.body.apply(Cast(current.value.ty.dtype), &[&entry.value.clone().splat(lanes)]);
-                while part.ty.lanes > 1 {
-                    part = writer.joined(&part.pick(Pick::Lo), &part.pick(Pick::Hi));
-                }
-                let longer = writer.joined(&current.value, &part);
-                writer.body.assign(total, longer);
-            }
-        });
-        Expr::apply(Not, &[&continues])
+    /// As `extend_run` for a vector of entries, with a total in each lane. It takes a turn for each run among them.
+    pub(super) fn extend_runs(&mut self, [bin, total]: [Var; 2], entries: Entry) {
+        let (lanes, sums) = (entries.bin.ty.lanes, self.body.read(total));
+        let pending = self.body.variable("pending", Expr::constant(Scalar::new(true)).splat(lanes));
+        self.body.open_block();
+        let is_alike = self.body.apply(Eq, &[&entries.bin, &self.body.read(bin)]);
+        let joins = self.body.apply(And, &[&self.body.read(pending), &is_alike]);
+        let values = self.body.apply(Select, &[&joins, &entries.value, &self.identity(entries.value.ty.dtype)]);
+        let longer = self.joined(&sums, &Expr::apply(Cast(sums.ty.dtype), &[&values]));
+        self.body.assign(total, longer);
+        self.body.push(Statement::Assign(pending, Expr::apply(Xor, &[&self.body.read(pending), &joins])));
+        self.body.push(Statement::If(self.body.read(pending).is_all_false(), vec![Statement::Break]));
+
+        let ended = self.current_run([bin, total]);
+        self.join_into_output(&ended, None);
+        let first = self.body.read(pending).first_true();
+        let bins = self.body.declare("bins", entries.bin.ty.dtype, Role::Private(lanes));
+        self.store(element(bins, self.body.integer(0)), entries.bin);
+        self.body.push(Statement::Assign(bin, self.load(element(bins, first), ended.bin.ty)));
+        self.body.push(Statement::Assign(total, self.identity(sums.ty.dtype).splat(lanes)));
+        let turn = self.body.close_block();
+        self.body.push(Statement::Forever(turn));
     }
 
     /// A group scans its runs: in each work-item's registers, then down the group in local memory.
@@ -123,8 +133,13 @@ impl Writer<'_> {
         }
     }
 
-    fn current_run(&self, [bin, total]: [Var; 2]) -> Entry {
-        Entry { bin: self.body.read(bin), value: self.body.read(total), point: self.row_point() }
+    /// The lanes of its total are joined, unless they are columns.
+    fn current_run(&mut self, [bin, total]: [Var; 2]) -> Entry {
+        let mut value = self.body.read(total);
+        while value.ty.lanes > 1 && self.lanes_among(AxisSet::of(&self.nest.parallel)).is_none() {
+            value = self.joined(&value.pick(Pick::Lo), &value.pick(Pick::Hi));
+        }
+        Entry { bin: self.body.read(bin), value, point: self.row_point() }
     }
 
     fn joined_if(&mut self, test: &Expr, earlier: &Expr, later: &Expr) -> Expr {

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     graph::{DType, Pointwise, Scalar},
     index::AxisSet,
-    kernel::{Arithmetic, Expr, IndexOp, Output, Pick, Role, Statement, Steps, TermId, Var},
+    kernel::{Arithmetic, Expr, IndexOp, Output, Role, Statement, Steps, TermId, Var},
 };
 
 /// How many steps are taken between two looks at all the lanes: a power of two.
@@ -138,13 +138,9 @@ impl<'a> Writer<'a> {
 
     /// Ends the loop if it has tests, and no lane of any is true.
     fn leave_unless_any(&mut self, tests: &[Expr]) {
-        let Some(mut any) = tests.iter().cloned().reduce(|a, b| self.body.apply(Pointwise::Or, &[&a, &b])) else {
-            return;
-        };
-        while any.ty.lanes > 1 {
-            any = self.body.apply(Pointwise::Or, &[&any.pick(Pick::Lo), &any.pick(Pick::Hi)]);
+        if let Some(any) = tests.iter().cloned().reduce(|a, b| self.body.apply(Pointwise::Or, &[&a, &b])) {
+            self.body.push(Statement::If(any.is_all_false(), vec![Statement::Break]));
         }
-        self.body.push(Statement::If(Expr::apply(Pointwise::Not, &[&any]), vec![Statement::Break]));
     }
 
     /// The outputs that each step of a loop writes a row of, with their positions.

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     graph::Pointwise,
     index::{Axis, AxisSet},
-    kernel::{Access, Expr, Form, Pattern, Pick, Role, Statement, TermId, Type, Var, effort},
+    kernel::{Access, Expr, Form, Pattern, Role, Statement, TermId, Type, Var, effort},
     schedule::layout::{Grid, Layout, PACK, Side, Spread, Staging, Walk},
     target::Processor,
 };
@@ -21,6 +21,8 @@ const MAX_KEPT_LEN: usize = 1 << 14;
 const MAX_KEPT_ROWS: usize = 8;
 /// A term that takes less work than this, in additions, is as quickly computed again.
 const WORTH_KEEPING: f64 = 8.0;
+/// A tile's rows are too short for a CPU's own prefetching, so those this far ahead are asked for.
+const FILLED_ROWS_AHEAD: usize = 16;
 
 /// An array that holds a term along some of its axes.
 #[derive(Clone)]
@@ -101,7 +103,11 @@ impl Writer<'_> {
             Processor::Cpu => {
                 let (lanes, reader) = (self.machine.vector_lanes, self.schedule[loops[1]]);
                 let copies = if staging.is_turned { [lanes, 1] } else { [1, reader.copies] };
-                [Layout::looped(Spread::Serial, copies[0]), Layout::looped(Spread::Lanes(lanes), copies[1])]
+                let mut layouts =
+                    [Layout::looped(Spread::Serial, copies[0]), Layout::looped(Spread::Lanes(lanes), copies[1])];
+                // With few rows, what comes next lies further along each.
+                layouts[usize::from(shape[0] <= 2 * FILLED_ROWS_AHEAD)].lookahead = FILLED_ROWS_AHEAD;
+                layouts
             }
             Processor::Gpu => {
                 let pack = if staging.is_packed { PACK } else { 1 };
@@ -149,13 +155,18 @@ impl Writer<'_> {
         }
     }
 
-    /// The columns of a square whose rows are these vectors. Each round moves one bit from the lane to the row.
+    /// The columns of a square whose rows are these vectors.
+    ///
+    /// Each round takes the lowest bit of a unit's place in its span to the row's number, and brings one back.
     fn transposed(&mut self, mut rows: Vec<Expr>) -> Vec<Expr> {
-        for _ in 0..rows.len().ilog2() {
-            let halves = [Pick::Even, Pick::Odd].into_iter();
-            let dealt = halves.flat_map(|half| {
-                rows.chunks(2).map(move |pair| Expr::join(vec![pair[0].pick(half), pair[1].pick(half)]))
-            });
+        // The lanes that move as one, and the lanes that they stay among. AVX2 shuffles quickly only within halves.
+        let rounds = match rows.len() {
+            8 => vec![(1, 4), (1, 4), (4, 8)],
+            lanes => vec![(1, lanes); lanes.ilog2() as usize],
+        };
+        for (unit, span) in rounds {
+            let dealt =
+                (0..2).flat_map(|parity| rows.chunks(2).map(move |pair| alternate_units(pair, unit, span, parity)));
             rows = dealt.map(|row| self.body.named("v", row)).collect();
         }
         rows
@@ -166,7 +177,7 @@ impl Writer<'_> {
             let place = self.places_of(point).find(|place| place.axis == *axis).expect("a tile's axes are its term's");
             sum + (&place.slot - origin) * *stride as i64
         });
-        Access { memory: tile.memory, at, pattern: Pattern::Whole }
+        Access { memory: tile.memory, at: self.address(at), pattern: Pattern::Whole }
     }
 
     /// Finds the costly terms that several passes need along one row, and has the first of those stash them.
@@ -247,4 +258,11 @@ impl Writer<'_> {
         let is_whole_row = self.windows[axis.id].is_none() && self.points(axes & bound).len() == 1;
         (is_whole_row && axis.extent <= MAX_KEPT_LEN && self.lanes_among(axis.into()).is_some()).then_some(axis)
     }
+}
+
+/// In each span of lanes, the even or the odd units of the first of two vectors, and then those of the second.
+fn alternate_units(pair: &[Expr], unit: usize, span: usize, parity: usize) -> Expr {
+    let chosen = |start: usize| (start..start + span).filter(|lane| lane / unit % 2 == parity).collect();
+    let starts = (0..pair[0].ty.lanes).step_by(span);
+    Expr::join(starts.flat_map(|start| pair.iter().map(move |vector| vector.swizzle(chosen(start)))).collect())
 }

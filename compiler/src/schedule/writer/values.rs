@@ -7,10 +7,16 @@ use super::{
 };
 use crate::{
     graph::{DType, Pointwise},
-    index::{Atom, AxisSet, Index},
-    kernel::{Access, Expr, ExprKind, Form, IndexOp, Output, Pattern, Role, Statement, TermId, Type, Var},
-    schedule::layout::Side,
+    index::{Atom, Axis, AxisSet, Index},
+    kernel::{
+        Access, Expr, ExprKind, Form, IndexOp, Output, PAGE_BYTES, Pattern, Pick, Role, Statement, TermId, Type, Var,
+    },
+    schedule::layout::{Side, Walk},
+    target::Processor,
 };
+
+/// A prefetch's distance is an index, which may have 32 bits.
+const FARTHEST_AHEAD: i64 = 1 << 30;
 
 impl Writer<'_> {
     /// Whether a term has been computed for the places that its axes have now.
@@ -75,6 +81,14 @@ impl Writer<'_> {
         }
     }
 
+    /// The lanes of a value, joined pairwise.
+    pub(super) fn across_lanes(&mut self, op: Pointwise, mut value: Expr) -> Expr {
+        while value.ty.lanes > 1 {
+            value = self.body.named("v", Expr::apply(op, &[&value.pick(Pick::Lo), &value.pick(Pick::Hi)]));
+        }
+        value
+    }
+
     pub(super) fn load(&self, access: Access, ty: Type) -> Expr {
         let stored = Type { dtype: self.body.element_type(access.memory), ..ty };
         from_memory(Expr::new(stored, ExprKind::Load(access)), ty.dtype)
@@ -125,12 +139,33 @@ impl Writer<'_> {
             return (Access { memory, at: self.index(index, point, false), pattern: Pattern::Whole }, 1);
         };
         let pattern = match index.stride(axis) {
-            Some(1) => Pattern::Run { live },
+            Some(1) => Pattern::Run { live, ahead: self.distance_ahead(memory, index) },
             Some(stride) => Pattern::Strided { stride: self.body.stride(stride), live },
             None if index.steps(axis).1 <= 1 => Pattern::Creeping,
             None => Pattern::Scattered,
         };
         (Access { memory, at: self.index(index, point, index.stride(axis).is_none()), pattern }, lanes)
+    }
+
+    /// An index for a busy loop. LLVM forgets that a 32-bit sum cannot overflow once it has regrouped its terms, and a CPU
+    /// then adds them and widens the sum at every access.
+    pub(super) fn address(&self, at: Expr) -> Expr {
+        let is_sum = matches!(*at.kind, ExprKind::Index(..));
+        if is_sum && self.machine.processor == Processor::Cpu { at.widened() } else { at }
+    }
+
+    /// How far from an access lie the elements that are worth fetching early, if any are.
+    fn distance_ahead(&mut self, memory: Var, index: &Index) -> Option<Expr> {
+        let page = (PAGE_BYTES / self.body.element_type(memory).bytes()) as i64;
+        let Some(&axis) = self.nest.axes.iter().find(|&&axis| self.schedule[axis].lookahead > 0) else {
+            let repeats = |axis: Axis| self.schedule[axis].walk != Walk::Resident;
+            let is_reused = (self.bound() - index.axes()).among(&self.nest.axes).any(repeats);
+            let walks_along_memory = self.schedule.stagings.is_empty() && self.nest.overlap.is_none();
+            return (walks_along_memory && !is_reused).then(|| self.body.integer(page as usize));
+        };
+        let stride = index.stride(axis).filter(|&stride| stride != 0)?;
+        let points = (self.schedule[axis].lookahead as i64).max(page / stride.abs());
+        Some(self.body.size("ahead", stride.saturating_mul(points).clamp(-FARTHEST_AHEAD, FARTHEST_AHEAD)))
     }
 
     /// An index at a point: in every lane, or in the first.
