@@ -8,10 +8,12 @@ use opencl3::{
     command_queue::CommandQueue,
     context::Context,
     device::{CL_DEVICE_TYPE_ALL, Device},
+    event::Event,
     kernel::Kernel,
     memory::{Buffer, CL_MEM_READ_WRITE, ClMem},
     platform::get_platforms,
     program::Program,
+    types::cl_event,
 };
 
 use crate::harness::{Work, median_ms, ms_since};
@@ -63,6 +65,17 @@ pub struct Peaks {
 }
 
 impl Peaks {
+    /// The better of each figure of two measurements.
+    pub fn best(self, other: Peaks) -> Peaks {
+        let doubles = self.operations.1.zip(other.operations.1).map(|(a, b)| a.max(b));
+        Peaks {
+            bytes: self.bytes.max(other.bytes),
+            operations: (self.operations.0.max(other.operations.0), doubles),
+            first_launch_ms: self.first_launch_ms.min(other.first_launch_ms),
+            further_launch_ms: self.further_launch_ms.min(other.further_launch_ms),
+        }
+    }
+
     /// The least time for the bytes of some work, and for its arithmetic.
     pub fn floors_ms(&self, work: Work, is_f64: bool) -> (f64, f64) {
         let rate = self.operations.1.filter(|_| is_f64).unwrap_or(self.operations.0);
@@ -104,7 +117,13 @@ pub struct Driver {
     lanes: usize,
     units: usize,
     is_cpu: bool,
-    _context: Context,
+    context: Context,
+}
+
+/// Kernels that do nothing, and the buffers that they are given.
+pub struct StandIns {
+    kernels: Vec<Kernel>,
+    buffers: Vec<Buffer<u8>>,
 }
 
 impl Driver {
@@ -130,7 +149,7 @@ impl Driver {
             Ok(buffer)
         };
         let (buffers, copy, units) = ([zeros()?, zeros()?], Kernel::create(&program, "copy")?, device.compute_units());
-        Ok(Driver { queue, program, copy, buffers, bytes, lanes, units, is_cpu, _context: context })
+        Ok(Driver { queue, program, copy, buffers, bytes, lanes, units, is_cpu, context })
     }
 
     pub fn peaks(&self) -> Result<Peaks> {
@@ -155,8 +174,50 @@ impl Driver {
 
     /// Launches a tiny kernel so many times, and waits. Gives the milliseconds before the wait, and in all.
     pub fn small_launches(&self, launches: u64) -> Result<[f64; 2]> {
+        self.time_launches(|| (0..launches).try_for_each(|_| self.launch(&self.copy, self.group_size(), 1)))
+    }
+
+    /// Empty kernels with the parameters of these, all of which are set.
+    pub fn stand_ins(&self, kernels: &[arraze::KernelInfo]) -> Result<StandIns> {
+        let mut stand_ins = StandIns { kernels: Vec::new(), buffers: Vec::new() };
+        for original in kernels {
+            let (_, signature) = original.source().split_once(&format!(" {}(", original.name())).ok_or("no kernel")?;
+            let (parameters, _) = signature.split_once(')').ok_or("no parameters")?;
+            let source = format!("kernel void stand_in({parameters}) {{}}");
+            let kernel =
+                Kernel::create(&Program::create_and_build_from_source(&self.context, &source, "")?, "stand_in")?;
+            for (position, parameter) in (0..).zip(parameters.split(',')) {
+                if parameter.contains('*') {
+                    // SAFETY: there is no host memory to outlive.
+                    let buffer = unsafe { Buffer::create(&self.context, CL_MEM_READ_WRITE, 256, ptr::null_mut()) }?;
+                    // SAFETY: the parameter is a pointer.
+                    unsafe { kernel.set_arg(position, &buffer.get()) }?;
+                    stand_ins.buffers.push(buffer);
+                } else {
+                    // SAFETY: the driver refuses a number of the wrong size, and the kernel reads none.
+                    unsafe { kernel.set_arg(position, &0_i32) }?;
+                }
+            }
+            stand_ins.kernels.push(kernel);
+        }
+        Ok(stand_ins)
+    }
+
+    /// As `small_launches`, but as a call asks it of the driver: for each stand-in, and with an event for the last.
+    pub fn launch_stand_ins(&self, StandIns { kernels, .. }: &StandIns) -> Result<[f64; 2]> {
+        let (last, others) = kernels.split_last().ok_or("no kernel")?;
+        let mut end = ptr::null_mut();
+        let times = self.time_launches(|| {
+            others.iter().try_for_each(|kernel| self.enqueue(kernel, self.group_size(), ptr::null_mut()))?;
+            self.enqueue(last, self.group_size(), &raw mut end)
+        })?;
+        drop(Event::new(end));
+        Ok(times)
+    }
+
+    fn time_launches(&self, launch: impl FnOnce() -> Result) -> Result<[f64; 2]> {
         let start = Instant::now();
-        (0..launches).try_for_each(|_| self.launch(&self.copy, self.group_size(), 1))?;
+        launch()?;
         self.queue.flush()?;
         let enqueued = ms_since(start);
         self.queue.finish()?;
@@ -175,10 +236,13 @@ impl Driver {
         }
         // SAFETY: the third is an `int`.
         unsafe { kernel.set_arg(2, &(count as i32)) }?;
+        self.enqueue(kernel, items, ptr::null_mut())
+    }
+
+    fn enqueue(&self, kernel: &Kernel, items: usize, event: *mut cl_event) -> Result {
         let (queue, group) = (self.queue.get(), self.group_size());
         let status = cl3::load_library().as_ref().ok().and_then(|driver| {
-            let (none, no_event) = (ptr::null(), ptr::null_mut());
-            driver.clEnqueueNDRangeKernel(queue, kernel.get(), 1, none, &items, &group, 0, ptr::null(), no_event)
+            driver.clEnqueueNDRangeKernel(queue, kernel.get(), 1, ptr::null(), &items, &group, 0, ptr::null(), event)
         });
         if status == Some(0) { Ok(()) } else { Err(format!("a plain launch failed: {status:?}").into()) }
     }

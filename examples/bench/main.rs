@@ -59,7 +59,7 @@ struct Options {
     /// How many workloads each peer compiles at once, and holds in the device's memory
     #[arg(long, default_value = "1")]
     jobs: NonZero<usize>,
-    /// How often the suite and its peers are timed in turn; the least time of each counts
+    /// How often the suite, the sweep or the scaling is timed in turn; the least time of each counts
     #[arg(long, default_value = "1")]
     rounds: NonZero<usize>,
     /// Checks the results, and times nothing

@@ -46,7 +46,7 @@ pub struct Setting {
     pub python: PathBuf,
     /// The processes of each peer.
     pub jobs: usize,
-    /// How often the suite and its peers are timed in turn.
+    /// How often everything is timed in turn.
     pub rounds: usize,
 }
 

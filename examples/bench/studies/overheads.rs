@@ -2,7 +2,7 @@
 
 use std::{env, process::Command, time::Instant};
 
-use arraze::prelude::*;
+use arraze::{Explanation, prelude::*};
 use example_support::Result;
 
 use super::Setting;
@@ -14,7 +14,9 @@ use crate::{
     workloads::{self, Network},
 };
 
-const WARM_CALLS: usize = 1000;
+const TURNS: usize = 20;
+/// The plain launches have a context of their own, and a GPU takes long to switch between two.
+const CALLS_A_TURN: usize = 100;
 const NEW_SHAPES: usize = 40;
 
 pub fn run(setting: &Setting, report: &mut Report) -> Result {
@@ -39,32 +41,45 @@ fn warm_calls(device: &Device, report: &mut Report) -> Result {
     let (x, small) = (device.upload(Array1::<f32>::ones(256))?, batch(device, [5, 5, 5])?);
     let (axpby, dot, step) =
         (device.jit(workloads::axpby), device.jit(workloads::dot), device.jit(workloads::mlp_step));
-    let row = |name: &str, call: &dyn Fn() -> arraze::Result<()>| -> Result<Vec<String>> {
+    let row = |name: &str, explanation: Explanation, call: &dyn Fn() -> arraze::Result<()>| -> Result<Vec<String>> {
         device.reset_stats();
         call()?;
         device.wait()?;
-        let (launches, mut columns) = (device.stats().launches, [const { Vec::new() }; 4]);
-        for _ in 0..WARM_CALLS {
+        let (launches, mut columns) = (device.stats().launches, [const { Vec::new() }; 6]);
+        if explanation.kernels().len() as u64 != launches {
+            return Err(format!("`{name}` does not launch each of its kernels once").into());
+        }
+        let stand_ins = driver.stand_ins(explanation.kernels())?;
+        let ours = || -> Result<[f64; 2]> {
             let start = Instant::now();
             call()?;
             let enqueued = ms_since(start);
             device.wait()?;
-            let ours = [enqueued, ms_since(start)];
-            let all = ours.into_iter().chain(driver.small_launches(launches)?);
-            columns.iter_mut().zip(all).for_each(|(column, ms)| column.push(ms * 1e3));
+            Ok([enqueued, ms_since(start)])
+        };
+        let sides: [&dyn Fn() -> Result<[f64; 2]>; 3] =
+            [&ours, &|| driver.launch_stand_ins(&stand_ins), &|| driver.small_launches(launches)];
+        for _ in 0..TURNS {
+            for (side, columns) in sides.iter().zip(columns.chunks_mut(2)) {
+                for _ in 0..CALLS_A_TURN {
+                    columns.iter_mut().zip(side()?).for_each(|(column, ms)| column.push(ms * 1e3));
+                }
+            }
         }
-        let [call, waited, plain, plain_waited] = columns.map(median);
-        let figures = [call, plain, call - plain, waited, plain_waited].map(|us| format!("{us:.1}"));
+        let [call, waited, same, same_waited, bare, _] = columns.map(median);
+        let figures = [call, same, call - same, bare, call - bare, waited, same_waited].map(|us| format!("{us:.1}"));
         Ok([name.into(), launches.to_string()].into_iter().chain(figures).collect())
     };
     let rows = [
-        row("axpby", &|| axpby.call((&x, &x)).map(drop))?,
-        row("dot", &|| dot.call((&x, &x)).map(drop))?,
-        row("mlp_step", &|| step.call(&small).map(drop))?,
+        row("axpby", axpby.explain((&x, &x))?, &|| axpby.call((&x, &x)).map(drop))?,
+        row("dot", dot.explain((&x, &x))?, &|| dot.call((&x, &x)).map(drop))?,
+        row("mlp_step", step.explain(&small)?, &|| step.call(&small).map(drop))?,
     ];
-    report
-        .say("A warm call on tiny arrays, beside as many launches of a three-argument kernel in plain OpenCL, in µs:");
-    report.table(&["function", "launches", "call", "plain", "added", "call and wait", "plain and wait"], rows);
+    report.say("A warm call on tiny arrays, beside as many launches in plain OpenCL, in µs:");
+    report.table(
+        &["function", "launches", "call", "same", "over same", "bare", "over bare", "call and wait", "same and wait"],
+        rows,
+    );
     Ok(())
 }
 

@@ -4,7 +4,7 @@ use example_support::Result;
 
 use super::Setting;
 use crate::{
-    harness::{Mode, Work},
+    harness::{Figures, Mode, Work},
     report::{Report, figure, times},
     suite::Workload,
 };
@@ -19,8 +19,12 @@ pub fn run(setting: &Setting, report: &mut Report) -> Result {
         // A device of its own has nothing else in its pool.
         let measure =
             |factor| setting.run(&setting.open()?, workload, &scaled(setting, workload, factor), Mode::Time(BUDGET_MS));
-        let ends = match measure(1.0 / 3.0).and_then(|small| Ok([small, measure(3.0)?])) {
-            Ok(ends) => ends,
+        let rounds = (0..setting.rounds).map(|_| Ok([measure(1.0 / 3.0)?, measure(3.0)?]));
+        let ends = match rounds.collect::<Result<Vec<_>>>() {
+            Ok(rounds) => [0, 1].map(|end| {
+                let quicker = |best: Figures, next: Figures| if next.ms < best.ms { next } else { best };
+                rounds.iter().map(|round| round[end]).fold(rounds[0][end], quicker)
+            }),
             Err(error) => {
                 report.failures.push(error.to_string());
                 continue;

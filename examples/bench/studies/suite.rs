@@ -44,11 +44,11 @@ pub fn run(setting: &Setting, mode: Mode, report: &mut Report) -> Result {
     let is_timed = matches!(mode, Mode::Time(_));
     let (peers, rounds) = if is_timed { (&setting.peers[..], setting.rounds) } else { (&[][..], 1) };
     let (mut rows, mut peaks, mut versions) = (Vec::<Row>::new(), None, BTreeSet::new());
-    for round in 0..rounds {
+    for _ in 0..rounds {
         let device = setting.open()?;
         // The interpreter, for one, has no peaks.
-        if let Some(Ok(driver)) = (is_timed && round == 0).then(|| Driver::open(&device)) {
-            peaks = Some(driver.peaks()?);
+        if let Some(Ok(driver)) = is_timed.then(|| Driver::open(&device)) {
+            peaks = peaks.into_iter().chain([driver.peaks()?]).reduce(Peaks::best);
         }
         for &workload in &setting.workloads {
             let known = rows.iter_mut().find(|row| row.workload.name == workload.name);

@@ -81,26 +81,29 @@ pub fn run(setting: &Setting, report: &mut Report) -> Result {
     let noise = Harness::new(&device, None, Mode::Check).between(0.0, 1.0, len + 1).to_vec();
     let mut sweep = Sweep { setting, device, peaks, noise: &noise, points: Vec::new(), failures: Vec::new() };
 
-    let shapes = [[side, side], [prime_rows, prime_cols], [len / 3, 3], [3, len / 3], [len / 20, 20], [20, len / 20]];
-    shapes.into_iter().try_for_each(|shape| sweep.matrix::<f32>(shape, false))?;
-    [[side, side], [len / 20, 20]].into_iter().try_for_each(|shape| sweep.matrix::<f32>(shape, true))?;
-    let products = [
-        [1, order, order, order],
-        [1, prime_m, prime_n, prime_m],
-        [1, side, side, 3],
-        [1, 3, side, side],
-        [1, side, 3, side],
-        [1, len / 32, 32, 32],
-        [1, 32, len / 64, 32],
-        [len / 18, 3, 3, 3],
-        [len / 128, 8, 8, 8],
-        [len / 2048, 32, 32, 32],
-    ];
-    products.into_iter().try_for_each(|shape| sweep.product::<f32>(shape, [false; 2]))?;
-    [[true, false], [false, true]].into_iter().try_for_each(|turned| sweep.product::<f32>(products[0], turned))?;
-    if peaks.has_f64() {
-        sweep.matrix::<f64>([side / 2, side], false)?;
-        sweep.product::<f64>(products[0], [false; 2])?;
+    for _ in 0..setting.rounds {
+        let shapes =
+            [[side, side], [prime_rows, prime_cols], [len / 3, 3], [3, len / 3], [len / 20, 20], [20, len / 20]];
+        shapes.into_iter().try_for_each(|shape| sweep.matrix::<f32>(shape, false))?;
+        [[side, side], [len / 20, 20]].into_iter().try_for_each(|shape| sweep.matrix::<f32>(shape, true))?;
+        let products = [
+            [1, order, order, order],
+            [1, prime_m, prime_n, prime_m],
+            [1, side, side, 3],
+            [1, 3, side, side],
+            [1, side, 3, side],
+            [1, len / 32, 32, 32],
+            [1, 32, len / 64, 32],
+            [len / 18, 3, 3, 3],
+            [len / 128, 8, 8, 8],
+            [len / 2048, 32, 32, 32],
+        ];
+        products.into_iter().try_for_each(|shape| sweep.product::<f32>(shape, [false; 2]))?;
+        [[true, false], [false, true]].into_iter().try_for_each(|turned| sweep.product::<f32>(products[0], turned))?;
+        if peaks.has_f64() {
+            sweep.matrix::<f64>([side / 2, side], false)?;
+            sweep.product::<f64>(products[0], [false; 2])?;
+        }
     }
 
     report.say(peaks);
@@ -187,7 +190,10 @@ impl<'a> Sweep<'a> {
                 let (ms, launches) = (harness.figures.ms.unwrap_or_default(), harness.figures.launches);
                 let floor_ms = bytes_ms.max(operations_ms) + self.peaks.launches_ms(launches);
                 eprintln!("{function} {shape}: {ms:.3} ms in {launches} launches, floor {floor_ms:.3}");
-                self.points.push(Point { function, shape: shape.into(), launches, ms, floor_ms });
+                match self.points.iter_mut().find(|known| known.function == function && known.shape == shape) {
+                    Some(known) => known.ms = known.ms.min(ms),
+                    None => self.points.push(Point { function, shape: shape.into(), launches, ms, floor_ms }),
+                }
             }
             Err(error) => self.failures.push(format!("{function} {shape}: {error}")),
         }
