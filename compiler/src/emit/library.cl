@@ -9,8 +9,7 @@ INLINE $T load_aligned_$T(global const $S *p) { return *(global const $T *)p; }
 
 INLINE void store_aligned_$T(global $S *p, $T value) { *(global $T *)p = value; }
 
-// The first `live` elements, and then the last of them again. Inlined, each such loop would double the time of a build:
-// PoCL 7 adds barriers to it, and then copies all that follows the branch around it.
+// The first `live` elements, and then the last of them again. It is rare, and a kernel may have dozens, so it is not inlined.
 static __attribute__((noinline)) void read_lanes_$T($S *lanes, global const $S *p, long stride, int live) {
     #pragma unroll 1
     for (int lane = 0; lane < $N; lane++) lanes[lane] = p[max(min(lane, live - 1), 0) * stride];

@@ -19,11 +19,14 @@ use crate::{
     graph::Site,
     kernel::{Kernel, Type},
     plan::{KernelText, Program},
-    target::Machine,
+    target::{Machine, Processor},
 };
 
 /// The most lines of the user's program that stand above a kernel.
 const QUOTED_LINES: usize = 8;
+/// Opens a CPU's kernel, whose work-items are alone and so never take it. PoCL 7 adds barriers to each loop that all
+/// work-items surely reach, and then may take exponential time to build the kernel, or run a branch twice.
+const OPENING: &str = "    if (get_local_id(0) > 0) return;\n";
 
 /// A program that grows by a kernel at a time, and holds each text once.
 pub struct Emitter<'a> {
@@ -68,11 +71,14 @@ impl<'a> Emitter<'a> {
     }
 
     fn insert(&mut self, family: &str, group_size: usize, printed: Printed, sites: &[Site]) -> usize {
-        let Printed { text, parameters_end, literals } = printed;
+        let Printed { mut text, parameters_end, literals } = printed;
+        let opening = if self.library.machine.processor == Processor::Cpu { OPENING } else { "" };
+        text.insert_str(parameters_end + ")\n{\n".len(), opening);
         *self.known.entry((text, group_size)).or_insert_with_key(|(text, _)| {
             let name = format!("{family}_{}", self.kernels.len());
             let start = format!("KERNEL({group_size}) {name}");
-            let shifted = literals.into_iter().map(|(at, value)| (at.start + start.len()..at.end + start.len(), value));
+            let shift = start.len() + opening.len();
+            let shifted = literals.into_iter().map(|(at, value)| (at.start + shift..at.end + shift, value));
             self.kernels.push(KernelText {
                 name,
                 heading: heading(sites),

@@ -19,21 +19,6 @@ impl Kernel {
         self.variables.iter().any(|variable| matches!(variable.role, Role::Local(_)))
     }
 
-    /// Whether it reads what it writes, so that a second run could give another result.
-    pub fn updates_in_place(&self) -> bool {
-        let (mut pending, mut updates) = (Vec::from_iter(&self.body), false);
-        while let Some(statement) = pending.pop() {
-            match statement {
-                Statement::Let(_, value) | Statement::Store(_, value) => {
-                    value.each_variable(&mut |var| updates |= matches!(self.variables[var.0].role, Role::Output(_)))
-                }
-                Statement::For { body, .. } | Statement::Forever(body) | Statement::If(_, body) => pending.extend(body),
-                _ => {}
-            }
-        }
-        updates
-    }
-
     /// Whether it can run in groups of this size. A work-item that shares nothing can be the only one that is awake.
     pub fn suits_groups_of(&self, size: usize) -> bool {
         self.group_size == size || self.group_size == 1 && !self.has_local_memory()

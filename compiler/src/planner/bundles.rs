@@ -89,8 +89,6 @@ fn can_share(members: &[Kernel], newcomer: &Kernel, buffers: &[Buffer], machine:
     members.len() < MAX_MEMBERS
         && all().all(|kernel| kernel.suits_groups_of(group_size) && is_small(kernel, buffers, machine))
         && all().filter(|kernel| kernel.has_local_memory()).count() <= machine.max_bundled_barriers
-        // In groups of one, PoCL 7 runs a few branches twice.
-        && (group_size > 1 || !all().any(Kernel::updates_in_place))
         && values <= MAX_VARIABLES
         // The rest are for literals that come to vary, and for the starts of rows.
         && parameters <= machine.max_argument_bytes.min(2040) / 8 * 3 / 4

@@ -143,17 +143,19 @@ fn their_kernels_agree_with_the_interpreter() {
 /// PoCL 7 crashes in this batch if a gather takes its positions from their register two at a time.
 #[test]
 fn a_gather_of_doubles_stays_in_bounds() {
-    let (seeds, device) = (28_165..28_170, device());
-    let way = Way::seeded(&device, processors(&device), seeds.start / COMPILED.batch);
-    assert_eq!(reports(&Vec::from_iter(seeds.map(|seed| COMPILED.program(seed))), &way), [""; 0]);
+    assert_batch_agrees(28_165);
 }
 
-/// PoCL 7 doubles this program's segment sum if that shares a launch with its other scatter.
+/// If it may add barriers to their loops, PoCL 7 doubles a segment sum of the first batch, and never builds the second.
 #[test]
-fn a_scatter_beside_another_runs_once() {
-    let (seed, device) = (27_641, device());
-    let failure = Way::seeded(&device, processors(&device), seed / COMPILED.batch).failure(&COMPILED.program(seed));
-    assert!(failure.is_none(), "{failure:?}");
+fn kernels_of_many_loops_and_branches_build_and_run_once() {
+    [27_640, 25_255].into_iter().for_each(assert_batch_agrees);
+}
+
+fn assert_batch_agrees(first_seed: u64) {
+    let (seeds, device) = (first_seed..first_seed + COMPILED.batch, device());
+    let way = Way::seeded(&device, processors(&device), first_seed / COMPILED.batch);
+    assert_eq!(reports(&Vec::from_iter(seeds.map(|seed| COMPILED.program(seed))), &way), [""; 0]);
 }
 
 /// The batches take the levels in turn, so that even a short run holds some to the last bit.
