@@ -14,7 +14,7 @@ const VARIABLE: &str = "ARRAZE_DEVICE";
 /// What a driver may offer, best first.
 const KINDS: [DeviceKind; 3] = [DeviceKind::Gpu, DeviceKind::Accelerator, DeviceKind::Cpu];
 const INSTALL_ADVICE: &str = "a GPU needs its vendor's OpenCL driver; for the CPU, install PoCL \
-                              (on Debian or Ubuntu, `sudo apt-get install pocl-opencl-icd`)";
+                              (on Debian or Ubuntu, `sudo apt-get install pocl-opencl-icd ocl-icd-libopencl1`)";
 
 /// A physical device under one of its names.
 #[derive(Clone, Copy)]
