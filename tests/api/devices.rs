@@ -78,6 +78,50 @@ fn with_no_driver_the_interpreter_stands_in_with_one_warning() -> Result<()> {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn with_no_opencl_library_the_error_says_what_to_install() -> Result<()> {
+    // The dynamic linker gives up at the first file of this name, so an empty one hides the system's.
+    let folder = concat!(env!("CARGO_TARGET_TMPDIR"), "/no-library");
+    std::fs::create_dir_all(folder)?;
+    std::fs::write(format!("{folder}/libOpenCL.so.1"), "")?;
+    let child = in_child_process(&[("LD_LIBRARY_PATH", folder), ("OPENCL_DYLIB_PATH", "nowhere")], || {
+        let message = Device::open("cpu").unwrap_err().to_string();
+        assert!(message.contains("no OpenCL library") && message.contains("ocl-icd-libopencl1"), "{message}");
+        assert_eq!(Device::auto()?.kind(), DeviceKind::Host);
+        double(&Device::auto()?)
+    });
+    child.expect_success();
+    Ok(())
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_cpu_drivers_threads_are_pinned_unless_the_user_has_chosen() {
+    let cores_of = |thread: &std::path::Path| {
+        let status = std::fs::read_to_string(thread.join("status")).unwrap();
+        status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:")).unwrap().trim().to_owned()
+    };
+    for affinity in ["", "0"] {
+        let child = in_child_process(&[("POCL_AFFINITY", affinity)], || {
+            let own = || (cores_of("/proc/thread-self".as_ref()), std::fs::read("/proc/thread-self/comm").unwrap());
+            let (before, device) = (own(), Device::open("cpu")?);
+            assert_eq!(own(), before);
+
+            let threads = std::fs::read_dir("/proc/self/task").unwrap().map(|thread| cores_of(&thread.unwrap().path()));
+            let pinned = std::collections::BTreeSet::from_iter(threads.filter(|cores| *cores != before.0));
+            let units = device.compute_units();
+            let fills_machine = units > 1 && before.0 == format!("0-{}", units - 1);
+            let is_wanted = std::env::var("POCL_AFFINITY").unwrap().is_empty();
+            if fills_machine || !is_wanted {
+                assert_eq!(pinned, (0..units).filter(|_| is_wanted).map(|core| core.to_string()).collect());
+            }
+            double(&device)
+        });
+        child.expect_success();
+    }
+}
+
+#[test]
 fn racing_threads_find_the_driver_which_prints_nothing() {
     let child = in_child_process(&[("POCL_KERNEL_CACHE", "0")], || {
         let threads: Vec<_> = (0..8).map(|_| std::thread::spawn(Device::auto)).collect();

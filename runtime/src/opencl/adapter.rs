@@ -32,7 +32,11 @@ pub struct Installed {
 
 /// Searches once for the whole process: drivers do not survive a first use from two threads.
 pub fn installed() -> &'static Installed {
-    static INSTALLED: LazyLock<Installed> = LazyLock::new(|| keeping_environment(|| keeping_signal_handlers(search)));
+    static INSTALLED: LazyLock<Installed> = LazyLock::new(|| {
+        #[cfg(target_os = "linux")]
+        let search = || super::workers::pinning_workers(search);
+        keeping_environment(|| keeping_signal_handlers(search))
+    });
     &INSTALLED
 }
 

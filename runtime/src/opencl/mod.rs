@@ -18,6 +18,8 @@ mod system;
 #[cfg(test)]
 mod testing;
 mod transfer;
+#[cfg(target_os = "linux")]
+mod workers;
 
 use arraze_compiler::error::{Error, ErrorKind, Report};
 use opencl3::error_codes::{self as codes, ClError};
