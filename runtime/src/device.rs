@@ -122,7 +122,12 @@ impl Device {
     }
 
     pub(crate) fn start(candidate: Candidate) -> Result<Device> {
-        Device::on(candidate.adapter, candidate.kind, candidate.address())
+        let device = Device::on(candidate.adapter, candidate.kind, candidate.address())?;
+        #[cfg(target_os = "linux")]
+        if candidate.kind == DeviceKind::Cpu {
+            crate::opencl::pin_workers(device.compute_units());
+        }
+        Ok(device)
     }
 
     pub(crate) fn on(adapter: &'static Adapter, kind: DeviceKind, address: String) -> Result<Device> {

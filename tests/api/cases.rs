@@ -168,7 +168,7 @@ fn a_sum_has_the_same_bits_in_every_run() -> Result<()> {
     Ok(())
 }
 
-/// PoCL 7 would copy the rest of this kernel for each ragged load in it, and never finish.
+/// PoCL 7 never finishes this kernel if it may add barriers to the loop of each load.
 #[test]
 fn a_kernel_with_dozens_of_ragged_loads_builds() -> Result<()> {
     let terms = Vec::from_iter((0..40).map(|term| Array1::from_elem(37, term as u8)));

@@ -96,28 +96,40 @@ fn with_no_opencl_library_the_error_says_what_to_install() -> Result<()> {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn a_cpu_drivers_threads_are_pinned_unless_the_user_has_chosen() {
-    let cores_of = |thread: &std::path::Path| {
-        let status = std::fs::read_to_string(thread.join("status")).unwrap();
+fn pocls_threads_are_pinned_once_it_is_opened_with_every_core() {
+    use std::{collections::BTreeSet, env, fs, path::Path};
+    let cores_of = |thread: &Path| {
+        let status = fs::read_to_string(thread.join("status")).unwrap();
         status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:")).unwrap().trim().to_owned()
     };
-    for affinity in ["", "0"] {
-        let child = in_child_process(&[("POCL_AFFINITY", affinity)], || {
-            let own = || (cores_of("/proc/thread-self".as_ref()), std::fs::read("/proc/thread-self/comm").unwrap());
-            let (before, device) = (own(), Device::open("cpu")?);
+    let name_of = |thread: &Path| fs::read_to_string(thread.join("comm")).unwrap();
+    let own = || (cores_of("/proc/thread-self".as_ref()), name_of("/proc/thread-self".as_ref()));
+    let before = own();
+    let pinned = || -> BTreeSet<String> {
+        let threads = fs::read_dir("/proc/self/task").unwrap().map(|thread| thread.unwrap().path());
+        let drivers = threads.filter(|thread| name_of(thread) == "arraze-opencl\n");
+        drivers.map(|thread| cores_of(&thread)).filter(|cores| *cores != before.0).collect()
+    };
+    let one_core = [("POCL_AFFINITY", ""), ("POCL_MAX_PTHREAD_COUNT", "1"), ("POCL_CPU_MAX_CU_COUNT", "1")];
+    for variables in [&[("POCL_AFFINITY", "")][..], &[("POCL_AFFINITY", "0")], &one_core] {
+        let child = in_child_process(variables, || {
+            assert!(Device::open("gpu:999").is_err());
+            assert_eq!(pinned(), BTreeSet::new(), "a search for a GPU pins nothing");
+            let device = Device::open("cpu")?;
             assert_eq!(own(), before);
 
-            let threads = std::fs::read_dir("/proc/self/task").unwrap().map(|thread| cores_of(&thread.unwrap().path()));
-            let pinned = std::collections::BTreeSet::from_iter(threads.filter(|cores| *cores != before.0));
             let units = device.compute_units();
-            let fills_machine = units > 1 && before.0 == format!("0-{}", units - 1);
-            let is_wanted = std::env::var("POCL_AFFINITY").unwrap().is_empty();
-            if fills_machine || !is_wanted {
-                assert_eq!(pinned, (0..units).filter(|_| is_wanted).map(|core| core.to_string()).collect());
+            let is_pocl = ["pthread", "cpu"].iter().any(|driver| device.name().starts_with(driver));
+            if units == 1 || env::var("POCL_AFFINITY").unwrap() == "0" {
+                assert_eq!(pinned(), BTreeSet::new());
+            } else if is_pocl && before.0 == format!("0-{}", units - 1) {
+                assert_eq!(pinned(), (0..units).map(|core| core.to_string()).collect());
+            } else {
+                crate::support::say_skipped("the CPU device is not PoCL on all of this process's cores");
             }
             double(&device)
         });
-        child.expect_success();
+        eprint!("{}", child.expect_success());
     }
 }
 

@@ -34,7 +34,7 @@ pub struct Installed {
 pub fn installed() -> &'static Installed {
     static INSTALLED: LazyLock<Installed> = LazyLock::new(|| {
         #[cfg(target_os = "linux")]
-        let search = || super::workers::pinning_workers(search);
+        let search = || super::workers::naming_threads(search);
         keeping_environment(|| keeping_signal_handlers(search))
     });
     &INSTALLED

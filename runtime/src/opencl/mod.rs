@@ -33,6 +33,8 @@ pub use queue::Queue;
 pub use recorder::{Label, Subject, Timing};
 pub use system::prefer_huge_pages;
 pub use transfer::{Source, Writing};
+#[cfg(target_os = "linux")]
+pub use workers::pin_workers;
 
 /// Calls one of the driver's functions where opencl3's wrapper will not do.
 fn call_driver(function: impl FnOnce(&cl3::OpenCl) -> Option<i32>) -> Result<(), ClError> {

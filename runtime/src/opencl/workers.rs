@@ -5,31 +5,34 @@
 
 use std::{env, fs, mem};
 
-use super::adapter::Installed;
-use crate::DeviceKind;
-
-/// A thread is born with the name of the one that starts it, which tells the driver's threads from the program's.
+/// A thread is born with the name of the one that starts it, which tells the drivers' threads from the program's.
 const NAME: &str = "arraze-opencl";
 const OWN_NAME: &str = "/proc/thread-self/comm";
 
-/// Runs `start_drivers`, and pins the threads that they started if a CPU device has every core that those may use.
-///
-/// A smaller device is a share of the machine, whose other cores may be meant for other processes.
-pub fn pinning_workers(start_drivers: impl FnOnce() -> Installed) -> Installed {
-    let is_left_to_pocl = env::var_os("POCL_AFFINITY").is_some_and(|value| !value.is_empty());
-    let Some(own_name) = fs::read(OWN_NAME).ok().filter(|_| !is_left_to_pocl) else { return start_drivers() };
+/// Runs `start_drivers` under the name that its threads are to bear.
+pub fn naming_threads<R>(start_drivers: impl FnOnce() -> R) -> R {
+    let Ok(mut own_name) = fs::read(OWN_NAME) else { return start_drivers() };
     // A refusal costs only time, here and below.
     let _ = fs::write(OWN_NAME, NAME);
-    let installed = start_drivers();
-    let _ = fs::write(OWN_NAME, own_name.strip_suffix(b"\n").unwrap_or(&own_name));
+    let result = start_drivers();
+    // In place of the line's end, so that even an empty name is written.
+    own_name.pop();
+    own_name.push(0);
+    let _ = fs::write(OWN_NAME, own_name);
+    result
+}
 
-    let (workers, cores) = (workers(), allowed_cores());
-    let mut cpus = installed.adapters.iter().filter(|adapter| adapter.kinds.contains(&DeviceKind::Cpu));
-    if workers.len() >= cores.len() && cpus.any(|cpu| cpu.machine(DeviceKind::Cpu).compute_units == cores.len()) {
+/// Pins the drivers' threads, if a CPU device with so many `compute_units` has just the cores that they may use.
+///
+/// A smaller device is a share of the machine, whose other cores may be meant for other processes.
+pub fn pin_workers(compute_units: usize) {
+    let workers = workers();
+    let cores = workers.first().map_or(Vec::new(), |&worker| allowed_cores(worker));
+    let is_left_to_pocl = env::var_os("POCL_AFFINITY").is_some_and(|value| !value.is_empty());
+    if !is_left_to_pocl && compute_units > 1 && compute_units == cores.len() && workers.len() >= compute_units {
         // A driver may have other threads too, but it starts its workers in a row, so they get different cores.
         workers.into_iter().zip(cores.into_iter().cycle()).for_each(|(worker, core)| pin(worker, core));
     }
-    installed
 }
 
 /// The threads that bear [`NAME`], oldest first.
@@ -46,11 +49,10 @@ fn no_cores() -> libc::cpu_set_t {
     unsafe { mem::zeroed() }
 }
 
-/// The cores of this thread, which those that it starts inherit.
-fn allowed_cores() -> Vec<usize> {
+fn allowed_cores(thread: libc::pid_t) -> Vec<usize> {
     let mut cores = no_cores();
     // SAFETY: the size is that of the set, which a failure leaves empty.
-    unsafe { libc::sched_getaffinity(0, size_of_val(&cores), &mut cores) };
+    unsafe { libc::sched_getaffinity(thread, size_of_val(&cores), &mut cores) };
     // SAFETY: each number is inside the set.
     (0..8 * size_of_val(&cores)).filter(|&core| unsafe { libc::CPU_ISSET(core, &cores) }).collect()
 }
