@@ -168,6 +168,38 @@ fn a_sum_has_the_same_bits_in_every_run() -> Result<()> {
     Ok(())
 }
 
+/// NVIDIA's assembler loses a negation inside two `max`es, and lets that of the least `i16` overflow into 32 bits.
+#[test]
+fn a_negated_integer_keeps_its_sign_and_its_width() {
+    type Negation = fn(Expr2<i32>) -> Expr2<i32>;
+    let build = |p: &mut Program| {
+        let elements = Array2::from_shape_fn((129, 23), |(i, j)| ((i * 37 + j * 11) % 101) as i32 - 20);
+        let (x, other) = (p.input(elements.clone()), p.input(elements.mapv(|x| x * x % 61 - 40)));
+        let negations: [(&str, Negation); 7] = [
+            ("-x", |x| -x),
+            ("x * -1", |x| x * -1),
+            ("x / -1", |x| x / -1),
+            ("!x + 1", |x| !x + 1),
+            ("(x ^ -1) + 1", |x| (x ^ -1) + 1),
+            ("5 - x - 5", |x| 5 - x - 5),
+            ("x * u32::MAX", |x| (x.cast::<u32>() * u32::MAX).cast()),
+        ];
+        for (name, negate) in negations {
+            let negated = negate(x);
+            p.agrees(name, negated.max_axis(Axis(0)), EXACT);
+            p.agrees(name, other.minimum(negated).minimum(x + 7), EXACT);
+            let greater = other.gt(negated).select(other, negated);
+            p.agrees(name, greater.gt(x - 30).select(greater, x - 30), EXACT);
+        }
+
+        let (short, other) = (p.input(array![i16::MIN, -3, 3]), p.input(array![1_i16, 1, 1]));
+        p.gives("the negation of the least", (-short).maximum(other), array![1, 3, 1]);
+        p.gives("its magnitude", short.abs().maximum(other), array![1, 3, 3]);
+        p.gives("its negation, widened", (-short).cast::<i32>(), array![-32768, 3, -3]);
+    };
+    Trial::new(build).assert_holds(backends(), &[Rewriting::Exact], &[Inputs::Arguments]);
+}
+
 /// PoCL 7 never finishes this kernel if it may add barriers to the loop of each load.
 #[test]
 fn a_kernel_with_dozens_of_ragged_loads_builds() -> Result<()> {

@@ -113,6 +113,9 @@ INLINE $T wrapping_neg_$T($T a) { return wrapping_sub_$T(($T)0, a); }
 
 INLINE $T wrapping_abs_$T($T a) { return a < ($T)0 ? wrapping_neg_$T(a) : a; }
 
+// A launch has one dimension, so this changes no bit. But the driver cannot see through it.
+INLINE $T opaque_$T($T a) { return a | ($T)get_group_id(1); }
+
 INLINE $T wrapping_shl_$T($T a, $T b) { return as_$T(($U)(($P)as_$U(a) << (as_$U(b) & ($U)($BITS - 1)))); }
 
 INLINE $T wrapping_shr_$T($T a, $T b) { return a >> (b & ($T)($BITS - 1)); }

@@ -1,8 +1,8 @@
 //! How each pointwise operation is spelled for each type.
 
 use crate::{
-    graph::{DType, Pointwise},
-    kernel::is_inlined_on_cpu,
+    graph::{DType, Pointwise, Scalar},
+    kernel::{Expr, ExprKind, is_inlined_on_cpu},
     target::Processor,
 };
 
@@ -86,5 +86,29 @@ pub fn spelling(op: Pointwise, dtype: DType, processor: Processor) -> Spelling {
         Cast(_) | Select | Sigmoid | Softplus | StopGradient | WithSlopeOf | MulOrZero | Barrier => {
             unreachable!("`{}` has no spelling of its own", op.name())
         }
+    }
+}
+
+/// Whether a driver might reduce an operation to the negation of an integer, which a GPU's must not see.
+///
+/// For Hopper and later, NVIDIA's assembler turns `max(max(a, -x), b)` into `max(max(a, x), b)`. It also negates a
+/// `short` in 32 bits, and forgets to wrap the result.
+pub fn may_negate(op: Pointwise, operands: &[Expr]) -> bool {
+    use Pointwise::*;
+    operands[0].ty.dtype.is_integer()
+        && match op {
+            Neg | Abs | Not => true,
+            Sub => literal(&operands[1]).is_none(),
+            // A driver reads the same bits with a sign or without, so a large unsigned literal counts.
+            Mul | Div | Xor => operands.iter().filter_map(literal).any(Scalar::has_top_bit),
+            _ => false,
+        }
+}
+
+fn literal(expr: &Expr) -> Option<Scalar> {
+    match &*expr.kind {
+        ExprKind::Literal(value) | ExprKind::Constant(value) => Some(*value),
+        ExprKind::Splat(scalar) => literal(scalar),
+        _ => None,
     }
 }

@@ -4,7 +4,7 @@ use std::{fmt::Write, ops::Range};
 
 use super::{
     library::{Library, Spelled, lane_numbers, literal},
-    operations::{Spelling, spelling},
+    operations::{Spelling, may_negate, spelling},
 };
 use crate::{
     graph::{DType, Pointwise, Reducer, Scalar},
@@ -279,6 +279,14 @@ impl<'k> Printer<'k, '_, '_> {
             // A vector's comparison gives lanes as wide as its operands'.
             ExprKind::Apply(op, operands) if op.is_comparison() && has_own_mask(operands[0].ty) => {
                 put!(self, "convert_{ty}(");
+                self.operation(*op, operands, Binding::Loose);
+                put!(self, ")");
+            }
+            ExprKind::Apply(op, operands)
+                if self.library.machine.processor == Processor::Gpu && may_negate(*op, operands) =>
+            {
+                let opaque = self.library.function("opaque", expr.ty);
+                put!(self, "{opaque}(");
                 self.operation(*op, operands, Binding::Loose);
                 put!(self, ")");
             }
