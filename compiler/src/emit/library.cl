@@ -148,19 +148,19 @@ INLINE $I saturated_int_$T($T a) {
     return (a == a) & (convert_$I(a >= 0x1p31f ? least : bounded) ^ (a >= 0x1p31f));
 }
 
-// The number of the first lane that is true, or else $N.
-INLINE int first_true_$T($T tests) {
+// A bit for each lane that is true.
+INLINE uint lane_bits_$T($T tests) {
 #if defined(__AVX__) && $N >= 8
     union { $T whole; float8 parts[$N / 8]; } v = {tests};
-    int bits = __builtin_ia32_movmskps256(v.parts[0]) | __builtin_ia32_movmskps256(v.parts[$N / 8 - 1]) << ($N - 8);
-    return __builtin_ctz(bits | 1 << $N);
+    return __builtin_ia32_movmskps256(v.parts[0]) | __builtin_ia32_movmskps256(v.parts[$N / 8 - 1]) << ($N - 8);
 #else
-    $T numbers = tests ? $LANES : ($T)$N;
-    int first = $N;
-    $LEAST;
-    return first;
+    uint bits = 0;
+    $COLLECTED;
+    return bits;
 #endif
 }
+
+INLINE int lowest_bit_$T($T bits) { return $BITS - 1 - clz(bits & -bits); }
 
 // Unsigned numbers in the order of a sort: the zeros tie, and every NaN is last.
 INLINE $U float_key_$T($T a) {

@@ -137,7 +137,7 @@ fn instantiate(template: &str, ty: Type, machine: &Machine) -> String {
         ("$EVERY_4", every(4)),
         ("$STRIDED", each_lane(|lane| format!("p[{lane} * stride]"))),
         ("$GATHERED", each_lane(|lane| format!("p[at.s{lane:x}]"))),
-        ("$LEAST", each_lane(|lane| format!("first = min(first, numbers.s{lane:x})"))),
+        ("$COLLECTED", each_lane(|lane| format!("bits |= tests.s{lane:x} & 1 << {lane}"))),
         ("$DEALT", each_lane(|lane| format!("p[{lane} * stride] = value.s{lane:x}"))),
         ("$WORDS", (ty.dtype.bytes() / 4).to_string()),
         ("$REGISTERS", (ty.dtype.bytes() / 4 * ty.lanes / machine.vector_lanes).to_string()),

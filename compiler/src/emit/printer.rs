@@ -247,9 +247,10 @@ impl<'k> Printer<'k, '_, '_> {
             ExprKind::GroupId => self.bound(Binding::Prefix, needed, |p| put!(p, "({ty})get_group_id(0)")),
             ExprKind::LocalId => self.bound(Binding::Prefix, needed, |p| put!(p, "({ty})get_local_id(0)")),
             ExprKind::LaneNumbers => put!(self, "{}", lane_numbers(expr.ty.lanes, self.library.machine)),
-            ExprKind::FirstTrue(tests) => {
-                let name = self.library.function("first_true", tests.ty);
-                self.call(&name, [tests]);
+            ExprKind::LaneBits(x) | ExprKind::LowestBit(x) => {
+                let name = if matches!(*expr.kind, ExprKind::LaneBits(_)) { "lane_bits" } else { "lowest_bit" };
+                let name = self.library.function(name, x.ty);
+                self.call(&name, [x]);
             }
             ExprKind::Splat(scalar) => self.bound(Binding::Prefix, needed, |p| {
                 put!(p, "{}", if scalar.ty.dtype == DType::Bool { "-" } else { "" });

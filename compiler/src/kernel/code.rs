@@ -170,8 +170,10 @@ pub enum ExprKind {
     LocalId,
     /// The vector `0, 1, 2, ..`.
     LaneNumbers,
-    /// The number of the first lane that is true, or that of the lanes if none is.
-    FirstTrue(Expr),
+    /// A `u32` with a bit for each lane of a test, the first lane's lowest.
+    LaneBits(Expr),
+    /// The position of the lowest bit that is set in a `u32`, which has one.
+    LowestBit(Expr),
     /// A scalar in every lane.
     Splat(Expr),
     /// Half of a vector's lanes.
@@ -247,16 +249,16 @@ impl Expr {
         Expr::new(Type { lanes: self.ty.lanes / 2, ..self.ty }, ExprKind::Pick(half, self.clone()))
     }
 
-    /// The number of its first lane that is true, or that of its lanes.
-    pub fn first_true(&self) -> Expr {
-        Expr::new(DType::I32, ExprKind::FirstTrue(self.clone()))
+    /// A bit for each of its lanes that is true.
+    pub fn lane_bits(&self) -> Expr {
+        Expr::new(DType::U32, ExprKind::LaneBits(self.clone()))
     }
 
     /// Whether none of its lanes is true.
     pub fn is_all_false(&self) -> Expr {
         match self.ty.lanes {
             1 => Expr::apply(Pointwise::Not, &[self]),
-            lanes => Expr::apply(Pointwise::Eq, &[&self.first_true(), &Expr::integer(DType::I32, lanes as i64)]),
+            _ => Expr::apply(Pointwise::Eq, &[&self.lane_bits(), &Expr::constant(Scalar::new(0_u32))]),
         }
     }
 
@@ -287,7 +289,7 @@ impl Expr {
         let parts = match &*self.kind {
             Var(var) => return visit(*var),
             Literal(_) | Constant(_) | GroupId | LocalId | LaneNumbers => return,
-            FirstTrue(x) | Splat(x) | Pick(_, x) | Swizzle(x, _) => vec![x],
+            LaneBits(x) | LowestBit(x) | Splat(x) | Pick(_, x) | Swizzle(x, _) => vec![x],
             Join(parts) | Apply(_, parts) => parts.iter().collect(),
             Index(_, a, b) => vec![a, b],
             Load(Access { memory, at, pattern }) => {

@@ -1,6 +1,6 @@
 //! Schedules for scatters, on both kinds of processor.
 //!
-//! A CPU computes entries a vector at a time and joins them one by one, unless a row fills vectors by itself. A GPU's
+//! A CPU computes entries a vector at a time and joins them a batch at a time, unless a row fills vectors by itself. A GPU's
 //! work-items lie across a row's columns and down the entries.
 
 use super::layout::{Grid, Layout, PACK, Schedule, Side, Spread, Walk};
@@ -11,6 +11,8 @@ use crate::{
 
 /// The fewest columns that are worth a CPU's work-item of their own.
 const MIN_COLUMNS: usize = 256;
+/// How many entries a CPU computes before it joins them.
+const BATCH: usize = 256;
 
 pub fn choose(nest: &Nest, bins: &Bins, machine: &Machine) -> Schedule {
     let family = match bins.method {
@@ -27,6 +29,10 @@ pub fn choose(nest: &Nest, bins: &Bins, machine: &Machine) -> Schedule {
         let is_light = bins.method == Method::Tables && along_rows.is_none() && nest.terms.iter().len() <= 32;
         let copies = if is_light { 4 } else { 1 };
         schedule[along_rows.unwrap_or(split.axis)] = Layout::looped(Spread::Lanes(lanes), copies);
+        // A run is walked for one column at a time, but a table takes a whole row at each step.
+        if along_rows.is_none() && (bins.columns.is_none() || matches!(bins.method, Method::Runs { .. })) {
+            schedule[split.axis].slab = Some(BATCH);
+        }
         if let Some(columns) = bins.columns {
             let others: usize = nest.parallel.iter().filter(|&&axis| axis != columns).map(|axis| axis.extent).product();
             let span = width.div_ceil((4 * machine.compute_units).div_ceil(others)).max(MIN_COLUMNS);

@@ -86,7 +86,7 @@ pub struct Layout {
     pub has_plain_body: bool,
     /// How many steps a work-group takes.
     pub walk: Walk,
-    /// If the loop runs in blocks, for which tiles are staged, the points of one.
+    /// If the loop runs in blocks, for which tiles are staged or a scatter's entries wait, the points of one.
     pub slab: Option<usize>,
     /// How many steps the driver is asked to unroll.
     pub unroll: usize,

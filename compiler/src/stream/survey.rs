@@ -165,9 +165,9 @@ impl Survey<'_> {
             ExprKind::Literal(number) | ExprKind::Constant(number) => return self.number(*number),
             ExprKind::LocalId => return self.below(self.kernel.group_size),
             ExprKind::LaneNumbers => return self.below(expr.ty.lanes),
-            ExprKind::FirstTrue(tests) => {
-                self.value(tests);
-                return self.below(tests.ty.lanes + 1);
+            ExprKind::LaneBits(x) | ExprKind::LowestBit(x) => {
+                self.value(x);
+                Value::Within(ANY)
             }
             ExprKind::Splat(x) | ExprKind::Pick(_, x) | ExprKind::Swizzle(x, _) => return self.value(x),
             ExprKind::GroupId => Value::Group,

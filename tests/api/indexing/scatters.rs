@@ -1,9 +1,10 @@
 //! Writing and accumulating at computed positions, by each method that a device may choose.
 
-use arraze::{Result, prelude::*};
+use arraze::{DeviceKind, Result, Target, prelude::*};
+use arraze_compiler::target::Machine;
 
 use super::{positions, whole};
-use crate::support::{assert_close, assert_identical, backends, schedules};
+use crate::support::{assert_close, assert_identical, backends, device, schedules};
 
 /// Bins, entries and the width of a row: few entries; tables in local memory, in one part and in many; larger tables.
 const SIZES: [(usize, usize, usize); 6] =
@@ -83,6 +84,30 @@ fn segments_of_any_length_are_summed() -> Result<()> {
             let context = format!("{entries} rows of {width} into {count} on {backend}");
             assert_eq!(sums.call((&rows, &segments, count))?.to_ndarray()?, expected, "{context}");
         }
+    }
+    Ok(())
+}
+
+/// A CPU finds the ends of 32 entries' segments at once, in batches of 256.
+#[test]
+fn a_segment_may_end_at_any_lane_and_takes_nothing_from_its_neighbours() -> Result<()> {
+    let sums = |x: Expr1<f32>, segments: Expr1<i64>, count: usize| {
+        (x.segment_sum(segments, count), x.cast::<u8>().segment_sum(segments.cast::<i32>(), count))
+    };
+    let lengths = [32, 32, 192, 256, 1, 31, 0, 33, 257].into_iter().chain((0..70).cycle().take(300));
+    let segments: Array1<i64> = (0..).zip(lengths).flat_map(|(segment, length)| vec![segment; length]).collect();
+    let x =
+        Array1::from_shape_fn(segments.len(), |i| if segments[i] % 5 == 1 { f32::INFINITY } else { (i % 97) as f32 });
+    let mut expected = (Array1::<f32>::zeros(309), Array1::<u8>::zeros(309));
+    for (&segment, &x) in segments.iter().zip(&x) {
+        expected.0[segment as usize] += x;
+        expected.1[segment as usize] = expected.1[segment as usize].wrapping_add(x as u8);
+    }
+    for vector_lanes in [4, 8, 16] {
+        let cpu = Machine { vector_lanes, ..Target::cpu().into() };
+        let target = if device().kind() == DeviceKind::Cpu { cpu.into() } else { device().target() };
+        let actual = download(device().jit(sums).with_target(target).call((&x, &segments, 309))?).wait()?;
+        assert_eq!(actual, expected, "{vector_lanes} lanes");
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 use super::{
     Writer,
     axes::{Live, Point, Window},
+    batches::Batch,
     passes::{Action, Sink},
     values::all,
 };
@@ -27,6 +28,8 @@ pub enum Destination {
     Run([Var; 2]),
     /// The runs of a whole work-group, which has only this step.
     GroupRuns,
+    /// A batch, which is joined at the end of each slab of the list.
+    Batch(Batch),
 }
 
 /// A value for a bin: one element, or some lanes of a row.
@@ -59,6 +62,10 @@ impl<'a> Writer<'a> {
 
     /// Sends every entry of the group's part to `destination`.
     pub(super) fn run_entries(&mut self, destination: Destination) {
+        let destination = match self.schedule[self.nest.outputs[0].inner[0]].slab {
+            Some(slab) => Destination::Batch(self.open_batch(destination, slab)),
+            None => destination,
+        };
         let operands = [self.bins().bin, self.nest.outputs[0].value];
         self.run(vec![Sink::new(Action::Scatter(destination), &operands, &self.entry_loops())]);
     }
@@ -67,13 +74,30 @@ impl<'a> Writer<'a> {
     pub(super) fn deliver(&mut self, destination: &Destination) {
         let entries: Vec<_> =
             self.points(AxisSet::of(&self.entry_loops())).into_iter().map(|at| self.entry(at)).collect();
-        let join = |writer: &mut Self, entry: Entry| match destination {
-            Destination::Own => writer.join_into_output(&entry, None),
-            Destination::Shared => writer.if_it_lands(&entry, None, |writer| {
+        match destination {
+            Destination::GroupRuns => self.join_group_runs(entries),
+            Destination::Batch(batch) => entries.into_iter().for_each(|vector| self.extend_batch(batch, vector)),
+            _ if entries[0].bin.ty.lanes == 1 => {
+                entries.into_iter().for_each(|entry| self.join_entry(destination, entry))
+            }
+            // The columns of a short row take turns at each step, so their entries cannot wait.
+            _ => {
+                let batch = self.open_batch(destination.clone(), entries.len() * entries[0].bin.ty.lanes);
+                entries.into_iter().for_each(|vector| self.extend_batch(&batch, vector));
+                self.join_batch(&batch);
+            }
+        }
+    }
+
+    /// Sends one entry to `destination`.
+    pub(super) fn join_entry(&mut self, destination: &Destination, entry: Entry) {
+        match destination {
+            Destination::Own => self.join_into_output(&entry, None),
+            Destination::Shared => self.if_it_lands(&entry, None, |writer| {
                 let (access, _) = writer.bin_access(&entry.bin, &entry.point);
                 writer.body.push(Statement::Atomic(writer.bins().reducer, access, entry.value.clone()));
             }),
-            Destination::Local { table, pitch, column } => writer.if_it_lands(&entry, None, |writer| {
+            Destination::Local { table, pitch, column } => self.if_it_lands(&entry, None, |writer| {
                 let cell = element(*table, writer.as_index(&entry.bin) * *pitch as i64 + column);
                 if has_atomics(entry.value.ty.dtype) {
                     writer.body.push(Statement::Atomic(writer.bins().reducer, cell, entry.value.clone()));
@@ -81,16 +105,10 @@ impl<'a> Writer<'a> {
                     writer.join_into(cell, &entry.value);
                 }
             }),
-            Destination::Run(run) => writer.extend_run(*run, entry),
-            Destination::GroupRuns => unreachable!("a group joins all its entries at once"),
-        };
-        match destination {
-            Destination::GroupRuns => self.join_group_runs(entries),
-            _ if entries[0].bin.ty.lanes == 1 => entries.into_iter().for_each(|entry| join(self, entry)),
-            &Destination::Run(run @ [_, total]) if self.body.read(total).ty.lanes > 1 => {
-                entries.into_iter().for_each(|vector| self.extend_runs(run, vector))
+            Destination::Run(run) => self.extend_run(*run, entry),
+            Destination::GroupRuns | Destination::Batch(_) => {
+                unreachable!("these take all of a step's entries at once")
             }
-            _ => self.lane_by_lane(&entries, join),
         }
     }
 
@@ -144,28 +162,6 @@ impl<'a> Writer<'a> {
         Entry { bin, value: self.value(output.value, &point).splat(lanes), point }
     }
 
-    /// Runs `join` on the entry in each lane of some vectors, in turn. They pass through memory, to be read as scalars.
-    fn lane_by_lane(&mut self, entries: &[Entry], join: impl Fn(&mut Self, Entry)) {
-        let (first, lanes) = (entries[0].clone(), entries[0].bin.ty.lanes);
-        let mut spill = |stem, part: fn(&Entry) -> &Expr| {
-            let ty = Some(part(&first).ty).filter(|ty| ty.lanes > 1)?;
-            let array = self.body.declare(stem, ty.dtype, Role::Private(entries.len() * lanes));
-            for (copy, entry) in entries.iter().enumerate() {
-                self.store(element(array, self.body.integer(copy * lanes)), part(entry).clone());
-            }
-            Some(array)
-        };
-        let arrays = [spill("bins", |entry| &entry.bin), spill("values", |entry| &entry.value)];
-        let each = Window { start: self.body.integer(0), end: self.body.integer(entries.len() * lanes) };
-        self.repeat("lane", &each, self.body.integer(1), lanes, |writer, lane| {
-            let [bin, value] = [(arrays[0], first.bin), (arrays[1], first.value)].map(|(array, x)| match array {
-                Some(array) => writer.body.named("v", writer.load(element(array, lane.clone()), x.ty.dtype.into())),
-                None => x,
-            });
-            join(writer, Entry { bin, value, point: first.point });
-        });
-    }
-
     /// Runs `inside` if `test` holds, the entry has a bin, and its work-item a column.
     fn if_it_lands(&mut self, entry: &Entry, test: Option<Expr>, inside: impl FnOnce(&mut Self)) {
         // A negative bin becomes larger than any count.
@@ -187,8 +183,13 @@ impl<'a> Writer<'a> {
     /// The elements of the output that are in a bin, at a point of the parallel axes, and their lanes.
     fn bin_access(&mut self, bin: &Expr, point: &Point) -> (Access, usize) {
         let (mut access, lanes) = self.output_access(&self.nest.outputs[0], point);
-        let at = access.at + self.as_index(bin) * self.body.stride(self.bins().width() as i64);
-        access.at = self.address(at);
+        let width = self.body.stride(self.bins().width() as i64);
+        access.at = if self.machine.processor == Processor::Cpu && bin.ty.dtype == DType::I32 {
+            // It is in range by now, and a CPU widens an unsigned number for free.
+            access.at.widened() + Expr::apply(Pointwise::Cast(DType::U32), &[bin]).widened() * width.widened()
+        } else {
+            self.address(access.at + self.as_index(bin) * width)
+        };
         (access, lanes)
     }
 

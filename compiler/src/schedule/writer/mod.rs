@@ -6,6 +6,7 @@
 //! the loops, never that of the terms.
 
 mod axes;
+mod batches;
 mod bins;
 mod blocks;
 mod body;

@@ -157,7 +157,7 @@ impl Writer<'_> {
         }
     }
 
-    /// Runs sinks inside a loop: in blocks, if tiles are staged or sums are flushed along it.
+    /// Runs sinks inside a loop: in blocks, if tiles are staged, sums flushed or entries batched along it.
     fn run_along(&mut self, axis: Axis, sinks: Vec<Sink>) {
         let (window, flushed) = (self.window(axis), self.blocked_sums(&sinks, axis));
         if let Some(slab) = self.schedule[axis].slab.filter(|_| self.schedule.fetches_early) {
@@ -171,8 +171,11 @@ impl Writer<'_> {
         self.repeat(&format!("{}_block", letter(axis)), &window, block_len.clone(), 1, |writer, start| {
             let block = writer.within(axis, &window, start, &block_len);
             writer.fill_tiles(Some((axis, &block)));
-            writer.walk(axis, &block, |writer| writer.run_step(axis, sinks));
+            writer.walk(axis, &block, |writer| writer.run_step(axis, sinks.clone()));
             flushed.iter().for_each(|&(fold, _)| writer.flush(fold));
+            if let [Sink { action: Action::Scatter(Destination::Batch(batch)), .. }] = &sinks[..] {
+                writer.join_batch(batch);
+            }
         });
     }
 

@@ -6,18 +6,21 @@
 use super::{
     Writer,
     axes::Window,
+    batches::Batch,
     bins::{Destination, Entry, element, nowhere},
     values::all,
 };
 use crate::{
     graph::{DType, Pointwise::*, Scalar},
     index::{AxisSet, Index},
-    kernel::{Arithmetic, Expr, ExprKind, Method, Pick, Role, Statement, Type, Var},
+    kernel::{Arithmetic, Expr, ExprKind, IndexOp, Method, Pick, Role, Statement, Type, Var},
     schedule::layout::Side,
 };
 
 /// From this mean length on, a CPU joins a run's entries a vector at a time. Shorter ones do not repay joining the lanes.
 const LONG_RUN: usize = 8;
+/// It then looks at so many entries at once, since each further turn is a branch that it cannot predict.
+const GLANCE: usize = 32;
 
 impl Writer<'_> {
     /// A work-item that is alone walks its part, with the total of the current run in a register.
@@ -40,39 +43,63 @@ impl Writer<'_> {
 
     /// Adds an entry to the current run, after ending that if the entry is of another bin.
     pub(super) fn extend_run(&mut self, [bin, total]: [Var; 2], entry: Entry) {
-        let current = self.current_run([bin, total]);
-        let Type { dtype, lanes } = current.value.ty;
-        self.guarded(Some(Expr::apply(Ne, &[&entry.bin, &current.bin])), |writer| {
-            writer.join_into_output(&current, None);
+        let sum = self.body.read(total);
+        self.guarded(Some(Expr::apply(Ne, &[&entry.bin, &self.body.read(bin)])), |writer| {
+            let ended = writer.current_run([bin, total]);
+            writer.join_into_output(&ended, None);
             writer.body.push(Statement::Assign(bin, entry.bin));
-            writer.body.push(Statement::Assign(total, writer.identity(dtype).splat(lanes)));
+            writer.body.push(Statement::Assign(total, writer.identity(sum.ty.dtype).splat(sum.ty.lanes)));
         });
-        let longer = self.joined(&current.value, &Expr::apply(Cast(dtype), &[&entry.value]));
+        let longer = self.joined(&sum, &Expr::apply(Cast(sum.ty.dtype), &[&entry.value]));
         self.body.assign(total, longer);
     }
 
-    /// As `extend_run` for a vector of entries, with a total in each lane. It takes a turn for each run among them.
-    pub(super) fn extend_runs(&mut self, [bin, total]: [Var; 2], entries: Entry) {
-        let (lanes, sums) = (entries.bin.ty.lanes, self.body.read(total));
-        let pending = self.body.variable("pending", Expr::constant(Scalar::new(true)).splat(lanes));
-        self.body.open_block();
-        let is_alike = self.body.apply(Eq, &[&entries.bin, &self.body.read(bin)]);
-        let joins = self.body.apply(And, &[&self.body.read(pending), &is_alike]);
-        let values = self.body.apply(Select, &[&joins, &entries.value, &self.identity(entries.value.ty.dtype)]);
-        let longer = self.joined(&sums, &Expr::apply(Cast(sums.ty.dtype), &[&values]));
-        self.body.assign(total, longer);
-        self.body.push(Statement::Assign(pending, Expr::apply(Xor, &[&self.body.read(pending), &joins])));
-        self.body.push(Statement::If(self.body.read(pending).is_all_false(), vec![Statement::Break]));
+    /// As `extend_run` for a batch, with a total in each lane. It takes a turn for each run of a glance.
+    pub(super) fn extend_runs(&mut self, run @ [_, total]: [Var; 2], batch: &Batch, waiting: &Window) {
+        let lanes = self.body.read(total).ty.lanes;
+        self.repeat("entry", waiting, self.body.integer(GLANCE), 1, |writer, start| {
+            let vectors = (0..GLANCE).step_by(lanes).map(|first| &start + first as i64);
+            let vectors: Vec<_> = vectors.map(|at| writer.waiting_entries(batch, &at, lanes)).collect();
+            let ends = writer.ends_of_runs(batch, &vectors, &start, &waiting.end);
+            let (ends, from) =
+                (writer.body.variable("ends", ends), writer.body.variable("from", Expr::integer(DType::I32, 0)));
 
-        let ended = self.current_run([bin, total]);
-        self.join_into_output(&ended, None);
-        let first = self.body.read(pending).first_true();
-        let bins = self.body.declare("bins", entries.bin.ty.dtype, Role::Private(lanes));
-        self.store(element(bins, self.body.integer(0)), entries.bin);
-        self.body.push(Statement::Assign(bin, self.load(element(bins, first), ended.bin.ty)));
-        self.body.push(Statement::Assign(total, self.identity(sums.ty.dtype).splat(lanes)));
-        let turn = self.body.close_block();
-        self.body.push(Statement::Forever(turn));
+            writer.body.open_block();
+            let (bits, first) = (writer.body.read(ends), writer.body.read(from));
+            let end = writer.body.named("to", Expr::new(DType::I32, ExprKind::LowestBit(bits.clone())) + 1);
+            let value = writer.joined_between(&vectors, &first, &end);
+            let bin = writer.waiting_bins(batch, &(&start + Expr::apply(Cast(start.ty.dtype), &[&first])), 1);
+            writer.extend_run(run, Entry { bin, value, point: writer.row_point() });
+            writer.body.push(Statement::Assign(from, end));
+            writer.body.push(Statement::Assign(ends, bits.clone().index(IndexOp::And, &bits - word(1))));
+            writer.body.push(Statement::If(Expr::apply(Eq, &[&bits, &word(0)]), vec![Statement::Break]));
+            let turn = writer.body.close_block();
+            writer.body.push(Statement::Forever(turn));
+        });
+    }
+
+    /// A bit for each entry of a glance that the next one differs from, and for the last. The batch has `len` entries.
+    fn ends_of_runs(&mut self, batch: &Batch, vectors: &[Entry], start: &Expr, len: &Expr) -> Expr {
+        let (lanes, mut changes) = (vectors[0].bin.ty.lanes, word(0));
+        for (first, entries) in (0..).step_by(lanes).zip(vectors) {
+            let next = self.waiting_bins(batch, &(start + i64::from(first + 1)), lanes);
+            let bits = Expr::apply(Ne, &[&entries.bin, &next]).lane_bits() << word(first);
+            changes = self.body.apply(Or, &[&changes, &bits]);
+        }
+        let last = (len - start).index(IndexOp::Min, GLANCE as i64) - 1;
+        let last = self.body.named("last_bit", word(1) << unsigned(&last));
+        Expr::apply(Or, &[&changes.index(IndexOp::And, &last - word(1)), &last])
+    }
+
+    /// The values of a glance from `first` to just before `end`, joined into one vector.
+    fn joined_between(&mut self, vectors: &[Entry], first: &Expr, end: &Expr) -> Expr {
+        let lanes = vectors[0].bin.ty.lanes;
+        let (numbers, mut parts) = (Expr::new(Type { dtype: DType::I32, lanes }, ExprKind::LaneNumbers), Vec::new());
+        for (offset, Entry { value, .. }) in (0_i64..).step_by(lanes).zip(vectors) {
+            let is_between = Expr::apply(Lt, &[&unsigned(&(&numbers + offset - first)), &unsigned(&(end - first))]);
+            parts.push(self.body.apply(Select, &[&is_between, value, &self.identity(value.ty.dtype)]));
+        }
+        parts.into_iter().reduce(|earlier, later| self.joined(&earlier, &later)).expect("a glance has a vector")
     }
 
     /// A group scans its runs: in each work-item's registers, then down the group in local memory.
@@ -170,4 +197,12 @@ impl Writer<'_> {
             });
         });
     }
+}
+
+fn word(value: u32) -> Expr {
+    Expr::constant(Scalar::new(value))
+}
+
+fn unsigned(x: &Expr) -> Expr {
+    Expr::apply(Cast(DType::U32), &[x])
 }
