@@ -86,17 +86,18 @@ fn a_plain_number_is_no_upload_and_no_build() -> Result<()> {
 #[test]
 fn fresh_closures_that_capture_new_constants_cost_two_builds() -> Result<()> {
     let (x, n, b) = (Array1::range(0.0_f32, 40.0, 1.0), Array1::from_iter(-20..20_i64), Array1::from_iter(0..40_u8));
+    let factor = |k: u8| if k.is_multiple_of(2) { 7_i64 << k } else { -7 << k };
     for backend in schedules_on(fresh_device()) {
         backend.device.reset_stats();
         let functions = (3..40_u8).map(|k| {
             let f = move |x: Expr1<f32>, n: Expr1<i64>, b: Expr1<u8>| {
-                (x.maximum(f32::from(k)) - 0.5, n * (-7 << k), b ^ (200 + k))
+                (x.maximum(f32::from(k)) - 0.5, n * factor(k), b ^ (6 * k))
             };
             (k, backend.jit(f))
         });
         // Twice, so that early functions run again after their program has been generalised.
         for (k, f) in functions.collect::<Vec<_>>().iter().cycle().take(50) {
-            let expected = (x.mapv(|x| x.max(f32::from(*k)) - 0.5), &n * (-7 << k), &b ^ (200 + k));
+            let expected = (x.mapv(|x| x.max(f32::from(*k)) - 0.5), &n * factor(*k), &b ^ (6 * k));
             assert_eq!(download(f.call((&x, &n, &b))?).wait()?, expected, "{k} under {backend}");
         }
         assert_eq!(backend.device.stats().builds, 2, "{backend}");

@@ -1,7 +1,7 @@
 //! How each pointwise operation is spelled for each type.
 
 use crate::{
-    graph::{DType, Pointwise, Scalar},
+    graph::{DType, Pointwise},
     kernel::{Expr, ExprKind, is_inlined_on_cpu},
     target::Processor,
 };
@@ -98,17 +98,18 @@ pub fn may_negate(op: Pointwise, operands: &[Expr]) -> bool {
     operands[0].ty.dtype.is_integer()
         && match op {
             Neg | Abs | Not => true,
-            Sub => literal(&operands[1]).is_none(),
-            // A driver reads the same bits with a sign or without, so a large unsigned literal counts.
-            Mul | Div | Xor => operands.iter().filter_map(literal).any(Scalar::has_top_bit),
+            Sub => !is_literal(&operands[1]),
+            // Whatever its value: programs that differ only in their literals share a build. Products of `u64`s
+            // are left to the driver, since random numbers are made of them.
+            Mul if operands[0].ty.dtype == DType::U64 => false,
+            Mul | Div | Xor => operands.iter().any(is_literal),
             _ => false,
         }
 }
 
-fn literal(expr: &Expr) -> Option<Scalar> {
+fn is_literal(expr: &Expr) -> bool {
     match &*expr.kind {
-        ExprKind::Literal(value) | ExprKind::Constant(value) => Some(*value),
-        ExprKind::Splat(scalar) => literal(scalar),
-        _ => None,
+        ExprKind::Splat(scalar) => is_literal(scalar),
+        kind => matches!(kind, ExprKind::Literal(_) | ExprKind::Constant(_)),
     }
 }

@@ -193,11 +193,6 @@ impl Scalar {
         T::from_word(self.word)
     }
 
-    /// Whether the bit is set that holds the sign, in a type that has one.
-    pub fn has_top_bit(self) -> bool {
-        self.word >> (8 * self.dtype.bytes() - 1) & 1 == 1
-    }
-
     /// The nearest `f64`; `true` is 1.
     pub fn to_f64(self) -> f64 {
         match self.dtype {

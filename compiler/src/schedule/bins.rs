@@ -1,6 +1,6 @@
 //! Schedules for scatters, on both kinds of processor.
 //!
-//! A CPU computes entries a vector at a time and joins them a batch at a time, unless a row fills vectors by itself. A GPU's
+//! A CPU computes entries a vector at a time and joins them in batches, unless a row fills vectors by itself. A GPU's
 //! work-items lie across a row's columns and down the entries.
 
 use super::layout::{Grid, Layout, PACK, Schedule, Side, Spread, Walk};

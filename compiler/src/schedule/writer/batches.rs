@@ -57,7 +57,7 @@ impl Writer<'_> {
         self.body.push(Statement::Assign(batch.len, waiting.start));
     }
 
-    /// So many entries of a batch, from the one `at`.
+    /// So many entries of a batch, from the one `at`. Those past its length are stale, and the caller masks them.
     pub(super) fn waiting_entries(&mut self, batch: &Batch, at: &Expr, lanes: usize) -> Entry {
         let (bin, point) = (self.waiting_bins(batch, at, lanes), self.row_point());
         let value = match batch.values {
