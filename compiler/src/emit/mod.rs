@@ -19,12 +19,12 @@ use crate::{
     graph::Site,
     kernel::{Kernel, Type},
     plan::{KernelText, Program},
-    target::{Machine, Processor},
+    target::Machine,
 };
 
 /// The most lines of the user's program that stand above a kernel.
 const QUOTED_LINES: usize = 8;
-/// Opens a CPU's kernel, whose work-items are alone and so never take it. PoCL 7 adds barriers to each loop that all
+/// Opens a kernel whose work-items are alone, and so never take it. PoCL 7 adds barriers to each loop that all
 /// work-items surely reach, and then may take exponential time to build the kernel, or run a branch twice.
 const OPENING: &str = "    if (get_local_id(0) > 0) return;\n";
 
@@ -72,7 +72,7 @@ impl<'a> Emitter<'a> {
 
     fn insert(&mut self, family: &str, group_size: usize, printed: Printed, sites: &[Site]) -> usize {
         let Printed { mut text, parameters_end, literals } = printed;
-        let opening = if self.library.machine.processor == Processor::Cpu { OPENING } else { "" };
+        let opening = if group_size == 1 { OPENING } else { "" };
         text.insert_str(parameters_end + ")\n{\n".len(), opening);
         *self.known.entry((text, group_size)).or_insert_with_key(|(text, _)| {
             let name = format!("{family}_{}", self.kernels.len());
